@@ -1,0 +1,1 @@
+"""The Keepsight service: its protocol, sessions, server, clients and command line."""

@@ -1,0 +1,78 @@
+"""Boxes and windows, in pixels of the full frame, zero-based from the top left."""
+
+import math
+import reprlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from keepsight.errors import BoxError
+
+
+class Size(NamedTuple):
+    width: int
+    height: int
+
+
+class Box(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+class Window(NamedTuple):
+    """A rectangle of whole pixels inside a frame."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+    def covers(self, other: "Window") -> bool:
+        return (
+            self.x <= other.x
+            and self.y <= other.y
+            and self.x + self.width >= other.x + other.width
+            and self.y + self.height >= other.y + other.height
+        )
+
+    def union(self, other: "Window") -> "Window":
+        left, top = min(self.x, other.x), min(self.y, other.y)
+        right = max(self.x + self.width, other.x + other.width)
+        bottom = max(self.y + self.height, other.y + other.height)
+        return Window(left, top, right - left, bottom - top)
+
+
+def checked_box(values: Iterable[float], frame: Size) -> Box:
+    """The part of a caller's box that lies inside the frame, or a BoxError that says why not."""
+    try:
+        if isinstance(values, str | bytes):
+            raise TypeError
+        box = Box(*map(float, values))
+    except (TypeError, ValueError, OverflowError):
+        raise BoxError(
+            f"box must be four numbers (x, y, width, height), not {reprlib.repr(values)}"
+        ) from None
+    shown = "box ({:g}, {:g}, {:g}, {:g})".format(*box)
+    if not all(map(math.isfinite, box)):
+        raise BoxError(f"{shown} must be finite, with no NaN or infinity")
+    if box.width < 0 or box.height < 0:
+        raise BoxError(f"{shown} has a negative size; give x, y, width, height")
+    if box.width == 0 or box.height == 0:
+        raise BoxError(f"{shown} is empty; its width and height must be at least 1 pixel")
+    x, width = _clip(box.x, box.width, frame.width)
+    y, height = _clip(box.y, box.height, frame.height)
+    if width <= 0 or height <= 0:
+        raise BoxError(f"{shown} is wholly outside the {frame.width}×{frame.height} frame")
+    if width < 1 or height < 1:
+        raise BoxError(
+            f"{shown} is under 1 pixel wide or high inside the frame; "
+            "give pixels, not fractions of the frame"
+        )
+    return Box(x, y, width, height)
+
+
+def _clip(start: float, length: float, limit: int) -> tuple[float, float]:
+    if start >= 0 and start + length <= limit:
+        return start, length
+    return max(start, 0.0), min(start + length, limit) - max(start, 0.0)
