@@ -1,0 +1,83 @@
+"""A frame on the wire: an image file, or `KSF1`, a length, a JSON header and a payload."""
+
+import struct
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
+
+from keepsight.errors import BoxError, explain
+from keepsight_service.protocol.errors import Code, ServiceError
+
+MAGIC = b"KSF1"
+MAX_HEADER_BYTES = 65536
+MAX_SEQ = 2**53 - 1  # the largest integer that JavaScript holds exactly
+_PREFIX = struct.Struct("<4sI")
+
+PixelFormat = Literal["gray8", "bgr24", "rgb24", "rgba32"]
+Seq = Annotated[int, Field(ge=0, le=MAX_SEQ)]
+Timestamp = Annotated[int, Field(ge=-(2**64), le=2**64)] | FiniteFloat
+TargetId = Annotated[str, Field(min_length=1, max_length=64)]
+_Length = Annotated[int, Field(ge=1, lt=2**31)]
+_Offset = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class Header(BaseModel):
+    """What an envelope says about its payload. docs/protocol.md explains each field."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="constants")
+
+    seq: Seq | None = None
+    after: Seq | None = None
+    timestamp: Timestamp | None = None
+    format: PixelFormat | None = None
+    width: _Length | None = None
+    height: _Length | None = None
+    origin: tuple[_Offset, _Offset] | None = None
+    set: dict[TargetId, tuple[float, float, float, float] | None] | None = None
+
+    @model_validator(mode="after")
+    def _raw_pixels_have_a_size(self) -> Self:
+        if self.format and not (self.width and self.height):
+            raise ValueError(f"format {self.format} needs width and height")
+        return self
+
+
+NO_HEADER = Header()
+
+
+class Envelope(NamedTuple):
+    header: Header
+    payload: memoryview
+
+
+def pack(header: Header, payload: bytes | memoryview) -> bytes:
+    text = header.model_dump_json(exclude_defaults=True).encode()
+    return b"".join((_PREFIX.pack(MAGIC, len(text)), text, payload))
+
+
+def unpack(message: bytes) -> Envelope:
+    """Split a frame message without copying its payload. A bare image has an empty header."""
+    if not message.startswith(MAGIC):
+        return Envelope(NO_HEADER, memoryview(message))
+    if len(message) < _PREFIX.size:
+        raise ServiceError(Code.INVALID_ENVELOPE, "the envelope ends before its header length")
+    length = _PREFIX.unpack_from(message)[1]
+    end = _PREFIX.size + length
+    if length > MAX_HEADER_BYTES or end > len(message):
+        raise ServiceError(
+            Code.INVALID_ENVELOPE,
+            f"the envelope gives a header length of {length:,} in a message of {len(message):,} "
+            f"bytes; it must be a little-endian uint32, at most {MAX_HEADER_BYTES:,}",
+        )
+    try:
+        header = Header.model_validate_json(message[_PREFIX.size : end] or b"{}")
+    except ValidationError as error:
+        raise header_error(error) from None
+    return Envelope(header, memoryview(message)[end:])
+
+
+def header_error(error: ValidationError) -> BoxError | ServiceError:
+    where = error.errors()[0]["loc"]
+    if len(where) > 1 and where[0] == "set" and where[-1] != "[key]":
+        return BoxError(f"a box is [x, y, width, height] or null: {explain(error)}")
+    return ServiceError(Code.INVALID_ENVELOPE, f"invalid envelope header: {explain(error)}")

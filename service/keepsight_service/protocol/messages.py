@@ -1,0 +1,134 @@
+"""What the server says. These are plain dataclasses, so that making one validates nothing."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypedDict
+
+from pydantic import Field, FiniteFloat, PlainSerializer, TypeAdapter
+
+from keepsight import Box, Status, Window
+from keepsight_service.protocol.envelope import Seq, TargetId, Timestamp
+
+RESULTS_KEPT = 16
+"""How many results a session remembers for a client that reconnects."""
+
+Mode = Literal["every", "latest"]
+
+
+class BoxObject(TypedDict):
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+class WindowObject(TypedDict):
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+# Named tuples in Python, objects in JSON.
+_Box = Annotated[Box, PlainSerializer(Box._asdict, BoxObject)]
+_Window = Annotated[Window, PlainSerializer(Window._asdict, WindowObject)]
+
+
+@dataclass(slots=True)
+class Target:
+    id: TargetId
+    box: _Box
+    angle: FiniteFloat
+    confidence: FiniteFloat
+    status: Status
+
+
+@dataclass(slots=True)
+class Timing:
+    """Milliseconds in the server. `total_ms` runs from the frame's arrival to its result."""
+
+    queue_ms: FiniteFloat
+    decode_ms: FiniteFloat
+    track_ms: FiniteFloat
+    total_ms: FiniteFloat
+
+
+@dataclass(slots=True, kw_only=True)
+class FrameResult:
+    """The answer to one frame."""
+
+    type: Literal["result"] = "result"
+    seq: Seq
+    timestamp: Timestamp | None
+    targets: list[Target]
+    window: _Window
+    dropped: list[Seq]
+    timing: Timing
+    checkpoint: Seq | None = None
+    """The last `seq` that would survive a crash of the server; None without Redis."""
+
+
+@dataclass(slots=True, kw_only=True)
+class SessionInfo:
+    """A session, and its targets as of the frame `seq`."""
+
+    type: Literal["session"] = "session"
+    id: str
+    tracker: str
+    preset: str
+    seed: int
+    params: dict[str, Any]
+    width: int
+    height: int
+    seq: int
+    timestamp: Timestamp | None
+    targets: list[Target]
+    window: _Window
+    timing: Timing
+    max_message_bytes: int
+
+
+@dataclass(slots=True, kw_only=True)
+class Resumed:
+    """Opens a stream that asked to `resume`: where the session is, and the results missed."""
+
+    type: Literal["resumed"] = "resumed"
+    seq: int
+    missed: list[FrameResult]
+
+
+@dataclass(slots=True, kw_only=True)
+class ErrorMessage:
+    type: Literal["error"] = "error"
+    seq: int | None
+    """The frame refused, or None if the error ends the stream or the frame had no readable seq."""
+    code: str
+    detail: str
+    fatal: bool = False
+    """Whether the server closes the stream after this message."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Problem:
+    """An HTTP error, as in RFC 9457."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str
+    detail: str
+
+
+Message = FrameResult | SessionInfo | Resumed | ErrorMessage
+
+_PARSER: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
+_WRITERS: dict[type, TypeAdapter[Any]] = {
+    kind: TypeAdapter(kind) for kind in (FrameResult, SessionInfo, Resumed, ErrorMessage, Problem)
+}
+
+
+def to_json(message: Message | Problem) -> str:
+    return _WRITERS[type(message)].dump_json(message).decode()
+
+
+def parse_message(text: str | bytes) -> Message:
+    return _PARSER.validate_json(text)

@@ -1,0 +1,37 @@
+"""From an envelope's payload to pixels."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keepsight import Size
+from keepsight.errors import FrameError
+from keepsight.media.images import Decoded, Levels, check_pixels, decode_image
+from keepsight_service.protocol import Header
+
+Image = bytes | memoryview | NDArray[np.uint8]
+"""An image file, raw pixels that a header describes, or a frame that is already decoded."""
+
+# Bytes a pixel, and the view of them that is in BGR order.
+_RAW_LAYOUTS = {
+    "gray8": (1, slice(None)),
+    "bgr24": (3, slice(None)),
+    "rgb24": (3, slice(None, None, -1)),
+    "rgba32": (4, slice(2, None, -1)),
+}
+
+
+def read_pixels(image: Image, header: Header, levels: Levels | None, max_pixels: int) -> Decoded:
+    if isinstance(image, np.ndarray):
+        return Decoded(image, levels)
+    if not (header.format and header.width and header.height):
+        return decode_image(image, levels=levels, max_pixels=max_pixels)
+    check_pixels(Size(header.width, header.height), max_pixels)
+    channels, as_bgr = _RAW_LAYOUTS[header.format]
+    expected = header.width * header.height * channels
+    if len(image) != expected:
+        raise FrameError(
+            f"{header.width}×{header.height} {header.format} is {expected:,} bytes, but the "
+            f"payload has a length of {len(image):,}; send rows without padding"
+        )
+    pixels = np.frombuffer(image, np.uint8).reshape(header.height, header.width, channels)
+    return Decoded(pixels[..., as_bgr], levels)

@@ -1,0 +1,244 @@
+"""A session: the targets of one video, and the step that every frame takes."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from time import perf_counter
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+import keepsight
+from keepsight import Size, Window, catalog
+from keepsight.errors import BoxError, FrameError, WindowError
+from keepsight.media.images import Levels
+from keepsight_service.protocol import (
+    Code,
+    FrameResult,
+    Header,
+    ServiceError,
+    SessionInfo,
+    Target,
+    Timing,
+)
+from keepsight_service.protocol.envelope import MAX_SEQ, NO_HEADER
+from keepsight_service.protocol.messages import RESULTS_KEPT
+from keepsight_service.sessions.limits import Limits
+from keepsight_service.sessions.pixels import Image, read_pixels
+
+DEFAULT_LIMITS = Limits()
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a session makes the tracker of each target."""
+
+    tracker: str = "fssl-ct"
+    preset: str = "robust"
+    seed: int = 0
+    params: Mapping[str, Any] = field(default_factory=dict)
+
+    def check(self, limits: Limits) -> None:
+        cost = catalog.resolve(self.tracker, self.preset, self.params).cost
+        if cost > limits.max_cost:
+            raise ServiceError(
+                Code.TOO_COSTLY,
+                f"params make an update cost {cost:.1f} times the default, over this server's "
+                f"limit of {limits.max_cost:g}; lower them, or raise KEEPSIGHT_MAX_COST",
+            )
+
+    def create(self) -> "keepsight.Tracker":
+        return keepsight.create(self.tracker, preset=self.preset, seed=self.seed, **self.params)
+
+
+@dataclass
+class Session:
+    """Used by one thread at a time. A call that raises a KeepsightError changes nothing."""
+
+    recipe: Recipe
+    limits: Limits
+    size: Size = Size(0, 0)  # noqa: RUF009 (a tuple)
+    levels: Levels | None = None
+    trackers: dict[str, "keepsight.Tracker"] = field(default_factory=dict)
+    results: deque[FrameResult] = field(default_factory=lambda: deque(maxlen=RESULTS_KEPT))
+
+    @classmethod
+    def open(
+        cls,
+        image: Image,
+        boxes: Iterable[Sequence[float]],
+        recipe: Recipe,
+        *,
+        header: Header = NO_HEADER,
+        limits: Limits = DEFAULT_LIMITS,
+        received: float | None = None,
+    ) -> Self:
+        """Start on a first frame. `boxes` get the ids "0", "1"…; `header.set` adds named ones."""
+        recipe.check(limits)
+        changes = {str(index): box for index, box in enumerate(boxes)} | (header.set or {})
+        if not changes:
+            raise BoxError("a session needs a target: give box=x,y,width,height")
+        if header.origin is not None:
+            raise WindowError("the first frame must be whole: send it without origin")
+        session = cls(recipe, limits)
+        session._advance(image, header, header.seq or 0, 1, changes, received, ())
+        return session
+
+    @property
+    def seq(self) -> int:
+        return self.results[-1].seq
+
+    def step(
+        self,
+        image: Image,
+        header: Header = NO_HEADER,
+        *,
+        received: float | None = None,
+        dropped: Sequence[int] = (),
+    ) -> FrameResult:
+        """Decode a frame once and update every target.
+
+        `received` is the `perf_counter` time of its arrival, and `dropped` the frames skipped
+        since the last result.
+        """
+        last = self.seq
+        seq = last + 1 if header.seq is None else header.seq
+        if seq == last:
+            return self.results[-1]
+        if not last < seq <= MAX_SEQ:
+            raise ServiceError(
+                Code.STALE_SEQ,
+                f"seq {seq} cannot follow the last frame, {last}; send a later one, up to 2^53 − 1",
+            )
+        if header.after is not None and header.after != last:
+            raise ServiceError(
+                Code.OUT_OF_ORDER,
+                f"frame {seq} was to come after {header.after}, but the last frame is {last}",
+            )
+        return self._advance(image, header, seq, seq - last, header.set or {}, received, dropped)
+
+    def describe(self, session_id: str) -> SessionInfo:
+        last = self.results[-1]
+        return SessionInfo(
+            id=session_id,
+            tracker=self.recipe.tracker,
+            preset=self.recipe.preset,
+            seed=self.recipe.seed,
+            params=dict(self.recipe.params),
+            width=self.size.width,
+            height=self.size.height,
+            seq=last.seq,
+            timestamp=last.timestamp,
+            targets=last.targets,
+            window=last.window,
+            timing=last.timing,
+            max_message_bytes=self.limits.max_message_bytes,
+        )
+
+    def _advance(
+        self,
+        image: Image,
+        header: Header,
+        seq: int,
+        elapsed: int,
+        changes: Mapping[str, Sequence[float] | None],
+        received: float | None,
+        dropped: Sequence[int],
+    ) -> FrameResult:
+        began = perf_counter()
+        pixels, levels = read_pixels(image, header, self.levels, self.limits.max_pixels)
+        decoded = perf_counter()
+
+        # All that can be refused comes before the first update.
+        continuing = [tracker for name, tracker in self.trackers.items() if name not in changes]
+        if header.origin is not None:
+            part = Window(*header.origin, pixels.shape[1], pixels.shape[0])
+            self._check_part(part, changes)
+            self._check_covers(part, continuing, elapsed)
+        trackers = self._changed_trackers(pixels, changes) if changes else self.trackers
+
+        for tracker in continuing:
+            tracker.update(pixels, elapsed=elapsed, origin=header.origin)
+        self.trackers = trackers
+        if header.origin is None:
+            self.size = Size(pixels.shape[1], pixels.shape[0])
+        if header.origin is None or self.levels is None:
+            self.levels = levels
+
+        targets = [Target(name, *tracker.result) for name, tracker in trackers.items()]
+        window = self._window(trackers.values(), 1)
+        result = FrameResult(
+            seq=seq,
+            timestamp=header.timestamp,
+            targets=targets,
+            window=window,
+            dropped=list(dropped),
+            timing=_timing(received or began, began, decoded, perf_counter()),
+        )
+        self.results.append(result)
+        return result
+
+    def _window(self, trackers: Iterable["keepsight.Tracker"], elapsed: int) -> Window:
+        windows = [tracker.window(elapsed) for tracker in trackers]
+        return reduce(Window.union, windows) if windows else Window(0, 0, *self.size)
+
+    def _check_part(self, part: Window, changes: Mapping[str, Sequence[float] | None]) -> None:
+        if any(box is not None for box in changes.values()):
+            raise WindowError("a frame that sets a box must be whole: send it without origin")
+        if not Window(0, 0, *self.size).covers(part):
+            raise FrameError(
+                f"a {part.width}×{part.height} part at origin ({part.x}, {part.y}) reaches outside "
+                f"the {self.size.width}×{self.size.height} frame; send a whole frame to resize"
+            )
+
+    def _check_covers(
+        self, part: Window, trackers: Sequence["keepsight.Tracker"], elapsed: int
+    ) -> None:
+        if trackers and not part.covers(needed := self._window(trackers, elapsed)):
+            raise WindowError(
+                f"the part sent, {tuple(part)}, does not cover the window {tuple(needed)} "
+                "(x, y, width, height); send that, or the whole frame"
+            )
+
+    def _changed_trackers(
+        self, pixels: NDArray[np.uint8], changes: Mapping[str, Sequence[float] | None]
+    ) -> dict[str, "keepsight.Tracker"]:
+        """The trackers after a `set`. Corrected and new targets start afresh on this frame."""
+        removed = {name for name, box in changes.items() if box is None}
+        if unknown := removed - self.trackers.keys():
+            raise ServiceError(
+                Code.UNKNOWN_TARGET,
+                f"cannot remove target {min(unknown)!r}; the targets are {list(self.trackers)}",
+            )
+        check_target_count(len(self.trackers.keys() | changes.keys()) - len(removed), self.limits)
+        trackers = {name: old for name, old in self.trackers.items() if name not in removed}
+        for name, box in changes.items():
+            if box is not None:
+                trackers[name] = self.recipe.create()
+                try:
+                    trackers[name].init(pixels, box)
+                except BoxError as error:
+                    raise BoxError(f"target {name!r}: {error}") from None
+        return trackers
+
+
+def check_target_count(count: int, limits: Limits) -> None:
+    if count > limits.max_targets:
+        raise ServiceError(
+            Code.TOO_MANY_TARGETS,
+            f"{count} targets are over this server's limit of {limits.max_targets} a session; "
+            "use more sessions, or raise KEEPSIGHT_MAX_TARGETS",
+        )
+
+
+def _timing(received: float, began: float, decoded: float, tracked: float) -> Timing:
+    # Whole microseconds keep the JSON short. Integer rounding is several times quicker than
+    # round(x, 3), which formats the number.
+    return Timing(
+        queue_ms=round((began - received) * 1e6) / 1e3,
+        decode_ms=round((decoded - began) * 1e6) / 1e3,
+        track_ms=round((tracked - decoded) * 1e6) / 1e3,
+        total_ms=round((tracked - received) * 1e6) / 1e3,
+    )

@@ -1,0 +1,156 @@
+"""Decoding of JPEG, PNG, WebP and BMP files into the frames that trackers take."""
+
+import re
+import struct
+from typing import NamedTuple, cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from keepsight.errors import FrameError
+from keepsight.geometry import Size
+
+MAX_PIXELS = 8192 * 8192
+
+_JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_JPEG_MAX_SEGMENTS = 4096
+_BASE64_IMAGE = re.compile(rb'"?(data:|/9j/|iVBOR|UklGR|Qk[0-3])')
+
+
+class PixelLimitError(FrameError):
+    code = "too_many_pixels"
+
+
+class Levels(NamedTuple):
+    """The 16-bit values that become black and white."""
+
+    black: float
+    white: float
+
+
+class Decoded(NamedTuple):
+    pixels: NDArray[np.uint8]
+    """H×W grey or H×W×3 BGR, turned as EXIF says."""
+    levels: Levels | None
+    """To be passed with the next image of the same video."""
+
+
+def decode_image(
+    data: bytes | memoryview, *, levels: Levels | None = None, max_pixels: int = MAX_PIXELS
+) -> Decoded:
+    """Decode one image, or raise a FrameError that says what is wrong with it."""
+    kind, size = _identify(memoryview(data))
+    check_pixels(size, max_pixels)
+    try:
+        pixels = cv2.imdecode(
+            np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
+        )
+    except cv2.error:
+        pixels = None
+    if pixels is None:
+        raise _damaged(kind)
+    if pixels.dtype == np.uint16:
+        levels = _follow_levels(cast(NDArray[np.uint16], pixels), levels)
+        gain = 255 / (levels.white - levels.black)
+        pixels = cv2.addWeighted(pixels, gain, pixels, 0, -gain * levels.black, dtype=cv2.CV_8U)
+    return Decoded(cast(NDArray[np.uint8], pixels), levels)
+
+
+def check_pixels(size: Size, max_pixels: int) -> None:
+    if size.width * size.height > max_pixels:
+        raise PixelLimitError(
+            f"the frame is {size.width}×{size.height}, over the limit of {max_pixels:,} pixels; "
+            "scale it down"
+        )
+
+
+def _damaged(kind: str) -> FrameError:
+    return FrameError(f"the {kind} image is truncated or damaged; send the whole file")
+
+
+def _identify(data: memoryview) -> tuple[str, Size]:
+    """The format and size from the header alone. OpenCV would also decode TIFF, AVIF and more."""
+    start = bytes(data[:16])
+    if start.startswith(b"\xff\xd8"):
+        kind, read_size = "JPEG", _jpeg_size
+    elif start.startswith(b"\x89PNG"):
+        kind, read_size = "PNG", _png_size
+    elif start.startswith(b"RIFF") and start[8:12] == b"WEBP":
+        kind, read_size = "WebP", _webp_size
+    elif start.startswith(b"BM"):
+        kind, read_size = "BMP", _bmp_size
+    elif not start:
+        raise FrameError("the image is empty (0 bytes)")
+    elif _BASE64_IMAGE.match(start):
+        raise FrameError("the image is base64 text; send the file's binary bytes")
+    else:
+        raise FrameError(f"not a JPEG, PNG, WebP or BMP image: it starts with {start!r}")
+    try:
+        return kind, read_size(data)
+    except (struct.error, ValueError):
+        raise _damaged(kind) from None
+
+
+def _jpeg_size(data: memoryview) -> Size:
+    position = 2
+    for _ in range(_JPEG_MAX_SEGMENTS):
+        lead, marker, length = struct.unpack_from(">BBH", data, position)
+        if lead != 0xFF or marker in (0x00, 0xFF):
+            position += 1  # padding, which decoders skip
+        elif marker in _JPEG_FRAME_MARKERS:
+            height, width = struct.unpack_from(">HH", data, position + 5)
+            return Size(width, height)
+        elif marker == 0x01 or 0xD0 <= marker <= 0xD9:
+            position += 2  # a marker without a length
+        else:
+            position += 2 + length
+    raise ValueError("no frame header")
+
+
+def _png_size(data: memoryview) -> Size:
+    chunk, width, height = struct.unpack_from(">4sII", data, 12)
+    if chunk != b"IHDR":
+        raise ValueError("no image header")
+    return Size(width, height)
+
+
+def _webp_size(data: memoryview) -> Size:
+    if data[12:16] == b"VP8X":
+        width, height = (int.from_bytes(data[at : at + 3], "little") for at in (24, 27))
+        return Size(width + 1, height + 1)
+    if data[12:16] == b"VP8L":
+        (bits,) = struct.unpack_from("<I", data, 21)
+        return Size((bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1)
+    if data[12:16] == b"VP8 ":
+        width, height = struct.unpack_from("<HH", data, 26)
+        return Size(width & 0x3FFF, height & 0x3FFF)
+    raise ValueError("no image header")
+
+
+def _bmp_size(data: memoryview) -> Size:
+    (header_length,) = struct.unpack_from("<I", data, 14)
+    width, height = struct.unpack_from("<HH" if header_length == 12 else "<ii", data, 18)
+    return Size(abs(width), abs(height))  # a negative height means rows from the top
+
+
+def _follow_levels(pixels: NDArray[np.uint16], levels: Levels | None) -> Levels:
+    """Levels that stay fixed while the scene fits them, and otherwise move a little each frame.
+
+    A thermal camera uses a sliver of the 16-bit range, so that sliver must be stretched, but
+    stretching each frame by itself would make the picture flicker.
+    """
+    sample = pixels[:: 1 + pixels.shape[0] // 128, :: 1 + pixels.shape[1] // 128]
+    low, high = map(float, np.percentile(sample, (0.1, 99.9)))  # dead pixels don't count
+    spread = high - low
+    if spread > 65535 / 4:
+        fitting = Levels(0.0, 65535.0)  # an ordinary picture: the same as its 8-bit version
+    else:
+        margin = max(spread / 8, 8.0)
+        fitting = Levels(low - margin, high + margin)
+    if levels is None:
+        return fitting
+    inside = levels.black <= low and high <= levels.white
+    if inside and spread > (levels.white - levels.black) / 8:
+        return levels
+    return Levels(*(old + (new - old) / 16 for old, new in zip(levels, fitting, strict=True)))
