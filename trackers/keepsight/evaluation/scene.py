@@ -128,7 +128,7 @@ def _sprite(random: np.random.Generator) -> NDArray[np.float32]:
     patches = random.uniform((0, 30, 120), (120, 230, 255), (5, 4, 3))
     patches *= random.choice([0.35, 1], (5, 4, 1), p=[0.3, 0.7])
     colour = cv2.resize(patches, _SPRITE, interpolation=cv2.INTER_NEAREST)
-    y, x = np.ogrid[-1 : 1 : _SPRITE.height * 1j, -1 : 1 : _SPRITE.width * 1j]  # type: ignore[misc]
+    y, x = np.ogrid[-1 : 1 : _SPRITE.height * 1j, -1 : 1 : _SPRITE.width * 1j]
     alpha = (x**6 + y**6 <= 1)[..., None]
     sprite = np.dstack([colour * alpha, alpha]).astype(np.float32)
     return np.asarray(cv2.GaussianBlur(sprite, (0, 0), 0.8), np.float32)

@@ -1,0 +1,57 @@
+import av
+import cv2
+import numpy as np
+import pytest
+
+from keepsight import Box, KeepsightError, Result, Status
+from keepsight.evaluation.scene import Scene
+from keepsight.media.render import VideoWriter, draw
+from keepsight.media.sources import open_source
+
+
+def write(path, frames):
+    with VideoWriter(path, 12.5) as writer:
+        for frame in frames:
+            writer.write(frame)
+    return path
+
+
+def test_the_video_is_what_browsers_play(tmp_path):
+    path = write(tmp_path / "out.mp4", Scene(5, (161, 121)))
+    with av.open(path) as container:
+        stream = container.streams.video[0]
+        assert (stream.codec.name, stream.format.name) == ("h264", "yuv420p")
+        assert (stream.width, stream.height, stream.frames, stream.average_rate) == (
+            162,
+            122,
+            5,
+            12.5,
+        )
+    data = path.read_bytes()
+    assert data.index(b"moov") < data.index(b"mdat")
+
+
+def test_frames_come_back_as_written(tmp_path):
+    scene = Scene(5, (320, 240))
+    read = open_source(write(tmp_path / "out.mkv", scene))
+    assert min(cv2.PSNR(a, b) for a, b in zip(read, scene, strict=True)) > 30
+
+
+def test_a_frame_of_another_size_is_scaled_to_the_first(tmp_path):
+    path = write(tmp_path / "out.mp4", [Scene(1, (160, 120))[0], Scene(1, (320, 240))[0]])
+    assert [frame.shape for frame in open_source(path)] == [(120, 160, 3)] * 2
+
+
+def test_a_container_without_h264_is_refused(tmp_path):
+    with pytest.raises(KeepsightError, match=r"end its name in \.mp4"):
+        VideoWriter(tmp_path / "out.webm", 30)
+
+
+def test_boxes_are_drawn_on_a_copy_in_the_colour_of_their_status():
+    frame = np.zeros((200, 200), np.uint8)
+    tracked, lost = (
+        draw(frame, {"0": Result(Box(50, 60, 40, 40), 0, 0.9, status)})[80, 50]
+        for status in (Status.TRACKING, Status.LOST)
+    )
+    assert (tracked.argmax(), lost.argmax()) == (1, 2)
+    assert not frame.any()

@@ -1,0 +1,125 @@
+import functools
+import http.server
+import socket
+import threading
+
+import av
+import cv2
+import numpy as np
+import pytest
+
+from keepsight import KeepsightError
+from keepsight.evaluation.scene import Scene
+from keepsight.media.sources import open_source
+
+SCENE = Scene(6, (160, 120))
+
+
+def encode(path, codec="h264", rotation=0):
+    with av.open(path, "w") as container:
+        stream = container.add_stream(codec, 25, width=160, height=120, bit_rate=2_000_000)
+        stream.set_display_rotation(rotation)
+        for frame in SCENE:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="bgr24")))
+        container.mux(stream.encode(None))
+    return path
+
+
+def resembles(frames, expected):
+    return all(cv2.PSNR(a, b) > 28 for a, b in zip(frames, expected, strict=True))
+
+
+def save_grey(path, level):
+    path.write_bytes(cv2.imencode(path.suffix.lower(), np.full((8, 8), level, np.uint8))[1])
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [
+        ("a.mp4", "h264"),
+        ("影片.MOV", "h264"),
+        ("a.avi", "mpeg4"),
+        ("a.mkv", "h264"),
+        ("a.webm", "vp8"),
+    ],
+)
+def test_videos_are_read_and_counted(tmp_path, name, codec):
+    source = open_source(encode(tmp_path / name, codec))
+    assert resembles(source, SCENE)
+    assert (source.count(), source.fps, source.live) == (6, 25, False)
+
+
+def test_a_colon_in_a_name_is_no_protocol(tmp_path, monkeypatch):
+    encode(tmp_path / "cam:1.mp4")
+    monkeypatch.chdir(tmp_path)
+    assert resembles(open_source("cam:1.mp4"), SCENE)
+
+
+@pytest.mark.parametrize("rotation", [0, 90, 180, -90])
+def test_phone_video_has_the_pixels_that_opencv_shows(tmp_path, rotation):
+    path = encode(tmp_path / "phone.mov", rotation=rotation)
+    frame = next(iter(open_source(path)))
+    assert frame.shape[:2] == ((160, 120) if rotation % 180 else (120, 160))
+    assert cv2.PSNR(frame, cv2.VideoCapture(path).read()[1]) > 40
+
+
+def test_a_folder_is_read_in_natural_order_without_strays(tmp_path):
+    folder = tmp_path / "кадры"
+    folder.mkdir()
+    for name, level in {"f10.PNG": 10, "F2.png": 2, "f1.bmp": 1, "cover.jpg": 99}.items():
+        save_grey(folder / name, level)
+    for name in ("Thumbs.db", "._f1.png", "notes.txt", "render.mp4"):
+        (folder / name).write_text("not a frame")
+    assert [frame.max() for frame in open_source(folder)] == [1, 2, 10]
+
+
+def test_a_folder_with_one_video_and_its_thumbnail_is_the_video(tmp_path):
+    encode(tmp_path / "video.mp4")
+    save_grey(tmp_path / "thumbnail.jpg", 0)
+    assert open_source(tmp_path).count() == 6
+
+
+def test_a_bad_image_is_named(tmp_path):
+    save_grey(tmp_path / "1.png", 1)
+    (tmp_path / "2.png").touch()
+    with pytest.raises(KeepsightError, match=r"2\.png: .*empty"):
+        list(open_source(tmp_path))
+
+
+def test_a_url_is_read_as_a_live_stream(tmp_path):
+    encode(tmp_path / "live.mkv")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        source = open_source(f"http://127.0.0.1:{server.server_port}/live.mkv")
+        assert resembles(source, SCENE)
+    assert (source.live, source.count()) == (True, None)
+
+
+def test_an_unreachable_stream_is_named_without_its_password():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unheard.getsockname()[1]}/cam"
+        with pytest.raises(KeepsightError, match=f"rtsp://{address}: Connection refused") as caught:
+            list(open_source(f"rtsp://admin:secret@{address}?token=secret"))
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("missing.mp4", "does not exist"),
+        ("junk.mp4", "cannot read video from junk.mp4"),
+        ("empty", "holds no JPEG"),
+        ("97", "cannot open camera 97"),
+    ],
+)
+def test_what_cannot_be_read_is_explained_and_nothing_else_is_printed(
+    tmp_path, monkeypatch, capfd, name, message
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "junk.mp4").write_text("junk")
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(KeepsightError, match=message):
+        list(open_source(name))
+    assert capfd.readouterr().err == ""

@@ -1,0 +1,110 @@
+"""Annotated sequences: folders that hold frames and one ground-truth file for each target."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from keepsight.errors import KeepsightError
+from keepsight.evaluation.truth import Boxes, read_truth
+from keepsight.media.sources import Frame, Source, natural_order, open_source
+
+_TRUTH_FILE = re.compile(r"groundtruth(?:_rect)?(?:[._-](\d+))?\.(?:txt|csv)", re.IGNORECASE)
+
+# OTB's download holds more frames than it annotates in these, by folder name and row count.
+# The value is the number of frames before the first row.
+_OTB_UNANNOTATED = {
+    ("david", 471): 299,
+    ("diving", 215): 0,
+    ("football1", 74): 0,
+    ("freeman3", 460): 0,
+    ("freeman4", 283): 0,
+}
+# And OTB evaluates these from a later frame, though the earlier ones are annotated.
+_OTB_SKIPPED = {("tiger1", 354): 5}
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """Iterating yields the evaluated frames, one for each row of truth.
+
+    Attributes:
+        truths: Each target's boxes, by its name: the sequence's, or `Jogging-1` among several.
+        first: The number of the source's frames that come before the evaluated ones.
+    """
+
+    name: str
+    source: Source
+    truths: dict[str, Boxes]
+    first: int = 0
+
+    def __len__(self) -> int:
+        return len(next(iter(self.truths.values())))
+
+    def __iter__(self) -> Iterator[Frame]:
+        count = 0
+        for frame in itertools.islice(self.source, self.first, self.first + len(self)):
+            count += 1
+            yield frame
+        if count < len(self):
+            raise KeepsightError(
+                f"{self.source.name} is damaged: only {count} of its {len(self)} frames decode"
+            )
+
+
+def find_sequences(root: Path) -> list[Sequence]:
+    """The sequence in a folder, or else every sequence below it, in natural order."""
+    if not root.is_dir():
+        raise KeepsightError(f"{root} is not a folder; give a sequence's folder, or one above it")
+    if truth_files(root):
+        return [load_sequence(root)]
+    folders = sorted(_sequence_folders(root), key=natural_order)
+    if not folders:
+        raise KeepsightError(f"no groundtruth_rect.txt or groundtruth.txt in or below {root}")
+    return [load_sequence(folder, folder.relative_to(root).as_posix()) for folder in folders]
+
+
+def load_sequence(folder: Path, name: str | None = None) -> Sequence:
+    return annotate(open_source(folder), truth_files(folder), name or folder.resolve().name)
+
+
+def truth_files(folder: Path) -> list[Path]:
+    files = (path for path in folder.iterdir() if _TRUTH_FILE.fullmatch(path.name))
+    return sorted(files, key=natural_order)
+
+
+def annotate(source: Source, files: list[Path], name: str) -> Sequence:
+    """Pair a recorded source with ground-truth files, checking that their lengths agree."""
+    # OTB's Human4 comes with an empty file for its first target.
+    read = {path: boxes for path in files if len(boxes := read_truth(path))}
+    if not read:
+        raise KeepsightError(f"the ground truth of {name} is empty: {', '.join(map(str, files))}")
+    frames = source.count()
+    truths, first = {}, 0
+    for number, (path, boxes) in enumerate(read.items(), 1):
+        known_as = (Path(name).name.lower(), len(boxes))
+        first = _OTB_UNANNOTATED.get(known_as, -1) if frames != len(boxes) else 0
+        if first < 0 or first + len(boxes) > (frames or 0):
+            raise KeepsightError(
+                f"{path} has {len(boxes)} rows, but {source.name} has {frames} frames; "
+                "give one row for each frame, with NaN or zeros where the target is absent"
+            )
+        if np.isnan(boxes).all():
+            raise KeepsightError(f"{path} marks the target as absent from every frame")
+        skipped = _OTB_SKIPPED.get(known_as, 0)
+        first += skipped
+        truths[f"{name}-{number}" if len(read) > 1 else name] = boxes[skipped:]
+    return Sequence(name, source, truths, first)
+
+
+def _sequence_folders(root: Path) -> Iterator[Path]:
+    for folder in root.iterdir():
+        if not folder.is_dir() or folder.name.startswith("."):
+            continue
+        if truth_files(folder):
+            yield folder
+        elif not (folder.is_symlink() and root.resolve().is_relative_to(folder.resolve())):
+            yield from _sequence_folders(folder)
