@@ -1,0 +1,28 @@
+"""Checks a caller's frame and views it as the kernels need, without copying."""
+
+import numpy as np
+
+from keepsight.errors import FrameError
+from keepsight.native.arrays import Pixels
+
+
+def checked_pixels(frame: object) -> Pixels:
+    """height × width × 3, or × 1 for grey."""
+    if not isinstance(frame, np.ndarray):
+        raise FrameError(f"frame must be a NumPy array, not {type(frame).__name__}")
+    if frame.dtype != np.uint8:
+        raise FrameError(f"frame must have dtype uint8, not {frame.dtype}; scale it to 0 to 255")
+    pixels = np.asarray(frame)
+    if pixels.ndim == 2:
+        pixels = pixels[:, :, None]
+    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4):
+        raise FrameError(f"frame must be H×W grey or H×W×3 BGR, not of shape {frame.shape}")
+    if pixels.size == 0:
+        raise FrameError(f"frame is empty: its shape is {frame.shape}")
+    return pixels
+
+
+def crop(pixels: Pixels, x: int, y: int, width: int, height: int) -> Pixels:
+    """A three-channel view of part of the pixels."""
+    part = pixels[y : y + height, x : x + width, :3]
+    return part if part.shape[2] == 3 else np.broadcast_to(part, (height, width, 3))

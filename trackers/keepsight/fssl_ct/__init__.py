@@ -1,0 +1,1 @@
+"""FSSL-CT: compressive tracking with feature selection and two localisations."""

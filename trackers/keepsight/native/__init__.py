@@ -1,0 +1,1 @@
+"""How kernels are built: compilation, explicit vectors and random numbers."""

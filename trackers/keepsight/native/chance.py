@@ -1,0 +1,24 @@
+"""Random numbers from one 64-bit word of state (SplitMix64), which a snapshot stores exactly."""
+
+import math
+
+import numpy as np
+
+from keepsight.native.arrays import RandomState
+from keepsight.native.jit import kernel
+
+
+@kernel
+def uniform(state: RandomState) -> float:
+    """In [0, 1)."""
+    state[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = state[0]
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
+
+
+@kernel
+def normal(state: RandomState) -> float:
+    radius = math.sqrt(-2 * math.log(1 - uniform(state)))
+    return radius * math.cos(2 * math.pi * uniform(state))

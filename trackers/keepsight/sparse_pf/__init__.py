@@ -1,0 +1,1 @@
+"""Sparse-PF: two-stage sparse representation in a particle filter."""

@@ -1,0 +1,1 @@
+"""What both trackers use to look at a frame."""
