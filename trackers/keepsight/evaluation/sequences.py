@@ -12,8 +12,6 @@ from keepsight.errors import KeepsightError
 from keepsight.evaluation.truth import Boxes, read_truth
 from keepsight.media.sources import Frame, Source, natural_order, open_source
 
-_TRUTH_FILE = re.compile(r"groundtruth(?:_rect)?(?:[._-](\d+))?\.(?:txt|csv)", re.IGNORECASE)
-
 # OTB's download holds more frames than it annotates in these, by folder name and row count.
 # The value is the number of frames before the first row.
 _OTB_UNANNOTATED = {
@@ -72,8 +70,11 @@ def load_sequence(folder: Path, name: str | None = None) -> Sequence:
 
 
 def truth_files(folder: Path) -> list[Path]:
-    files = (path for path in folder.iterdir() if _TRUTH_FILE.fullmatch(path.name))
-    return sorted(files, key=natural_order)
+    return sorted(filter(is_truth_file, folder.iterdir()), key=natural_order)
+
+
+def is_truth_file(path: Path) -> bool:
+    return bool(re.fullmatch(r"groundtruth(_rect)?([._-]\d+)?\.(txt|csv)", path.name.lower()))
 
 
 def annotate(source: Source, files: list[Path], name: str) -> Sequence:

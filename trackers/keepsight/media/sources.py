@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
+from urllib.parse import unquote, urlsplit
 
 import av
 import cv2
@@ -55,6 +56,8 @@ class Source(ABC):
 def open_source(location: str | Path) -> Source:
     """The source that a path, a URL or a camera's index names."""
     text, path = str(location), Path(location)
+    if text.startswith("file:"):
+        return open_source(Path(unquote(urlsplit(text).path)))
     if re.match(r"\w+://", text):
         return Stream(text)
     if path.is_dir():

@@ -1,0 +1,3 @@
+from keepsight_service.cli import main
+
+main()

@@ -1,0 +1,80 @@
+"""The tables that `keepsight load` shows."""
+
+from dataclasses import astuple
+
+from rich.console import Group
+from rich.table import Table
+
+from keepsight_service.cli.terminal import table
+from keepsight_service.load.plan import Plan
+from keepsight_service.load.report import Report, Spread, Tally
+
+_SPREAD = ("p50", "p95", "p99", "max")
+
+
+def live(tally: Tally, plan: Plan) -> Group:
+    recent = table("Second", "Results", *(f"{name} ms" for name in _SPREAD))
+    for second in tally.timeline[-5:]:
+        recent.add_row(
+            f"{second.time} of {plan.duration:g}", str(second.results), *_cells(second.latency_ms)
+        )
+    counts = (
+        f"{tally.results:,} results, {tally.dropped:,} dropped, {tally.errors.total():,} errors"
+    )
+    return Group(_heading(plan), recent, counts)
+
+
+def summary(report: Report) -> Group:
+    times = table("Milliseconds", *_SPREAD)
+    times.add_row("Latency, from when due", *_cells(report.latency_ms), style="bold")
+    for stage, spread in report.server_ms.items():
+        times.add_row(f"Server: {stage}", *_cells(spread))
+    facts = Table.grid(padding=(0, 2))
+    facts.add_row(
+        "Throughput", f"{report.throughput_fps:,.1f} frames/s, {report.sent_mb_per_s:.1f} MB/s"
+    )
+    facts.add_row(
+        "Frames",
+        f"{report.frames_due:,} due, {report.results:,} tracked, {report.dropped:,} dropped, "
+        f"{report.unanswered:,} unanswered",
+    )
+    facts.add_row(
+        "Errors", ", ".join(f"{n:,} {code}" for code, n in report.errors.items()) or "none"
+    )
+    if report.accuracy:
+        scores = "success {success:.3f}, AUC {auc:.3f}, precision {precision:.3f}"
+        facts.add_row("Accuracy", scores.format(**report.accuracy))
+    facts.add_row("Generator", f"{report.generator.cpu:.0%} of a core")
+    if report.goal:
+        facts.add_row("Goal", f"{_goal(report)}: {'met' if report.goal_met else 'MISSED'}")
+    return Group(f"{_heading(report)}, {report.duration_s:.1f} s", "", times, "", facts)
+
+
+def capacity(trials: list[Report], streams: int, at_least: bool) -> Group:
+    rows = table(
+        "Streams", "Frames/s", *(f"{name} ms" for name in _SPREAD), "Dropped", "Errors", "Goal"
+    )
+    for trial in sorted(trials, key=lambda trial: trial.sessions):
+        rows.add_row(
+            str(trial.sessions),
+            f"{trial.throughput_fps:,.0f}",
+            *_cells(trial.latency_ms),
+            f"{trial.dropped:,}",
+            f"{sum(trial.errors.values()):,}",
+            "met" if trial.goal_met else "missed",
+        )
+    found = f"{'at least ' if at_least else ''}{streams} streams at {trials[0].fps:g} fps"
+    return Group(rows, "", f"Capacity: {found}, with {_goal(trials[0])}")
+
+
+def _heading(run: Plan | Report) -> str:
+    pace = f"{run.fps:g} fps" if run.fps else "flat out"
+    return f"{run.sessions} × {pace}, {run.tracker} ({run.preset}), mode {run.mode}"
+
+
+def _goal(report: Report) -> str:
+    return "{percentile:g}% of frames within {ms:g} ms".format(**report.goal or {})
+
+
+def _cells(spread: Spread | None) -> list[str]:
+    return [f"{ms:,.2f}" for ms in astuple(spread)] if spread else ["-"] * len(_SPREAD)

@@ -1,0 +1,94 @@
+"""Progress, tables and Ctrl-C. Progress goes to stderr, and only when that is a terminal."""
+
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TypeVar
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Column, Table
+
+T = TypeVar("T")
+
+INTERRUPTED = 130
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Names of files and servers are printed as they are, never read as markup."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def complain(message: str) -> None:
+    line = "".join(char if char.isprintable() else " " for char in message)
+    print(f"keepsight: {line}", file=sys.stderr)
+
+
+def table(label: str, *figures: str) -> Table:
+    columns = (Column(figure, justify="right", overflow="fold") for figure in figures)
+    return Table(Column(label, overflow="fold"), *columns, box=box.HORIZONTALS, show_edge=False)
+
+
+@contextmanager
+def progress(label: str, total: int | None, *, shown: bool = True) -> Iterator[Callable[[], None]]:
+    """Show a bar, and yield the function that advances it by one."""
+    with Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        console=console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=4,
+        disable=not (shown and sys.stderr.isatty()),
+    ) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda: bar.advance(task)
+
+
+@contextmanager
+def waiting(label: str) -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    with console(stderr=True).status(label):
+        yield
+
+
+def loading_trackers() -> AbstractContextManager[None]:
+    return waiting("Loading the trackers (the first run compiles them, in under a minute)")
+
+
+@contextmanager
+def finishing_on_interrupt() -> Iterator[threading.Event]:
+    """Ctrl-C or SIGTERM sets the event, so that output ends whole; the exit status is then 130.
+
+    A second Ctrl-C interrupts at once.
+    """
+    stop = threading.Event()
+
+    def handle(*_: object) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if stop.is_set():
+        raise typer.Exit(INTERRUPTED)
+
+
+def until(stop: threading.Event, items: Iterable[T]) -> Iterator[T]:
+    for item in items:
+        yield item
+        if stop.is_set():
+            return

@@ -1,0 +1,1 @@
+"""The load generator: one recording, replayed to a server as many cameras."""

@@ -1,0 +1,90 @@
+"""One simulated camera: a stream that is fed on a schedule, whatever the server does."""
+
+import asyncio
+import math
+from dataclasses import dataclass
+from time import perf_counter
+
+from websockets.asyncio.client import ClientConnection
+from websockets.exceptions import ConnectionClosed
+
+from keepsight_service.load.report import Tally
+from keepsight_service.protocol import ErrorMessage, FrameResult, Header, pack, parse_message
+
+
+@dataclass
+class Clock:
+    """Seconds since the test began. No frame is due at or after `end`, which Ctrl-C moves."""
+
+    began: float
+    end: float
+
+    def now(self) -> float:
+        return perf_counter() - self.began
+
+
+class Camera:
+    """Sends frame `seq` at `phase + (seq - 1) / fps`; or, at 0 fps, when the last is answered."""
+
+    def __init__(
+        self, socket: ClientConnection, tally: Tally, clock: Clock, fps: float, phase: float
+    ) -> None:
+        self._socket = socket
+        self._tally = tally
+        self._clock = clock
+        self._fps = fps
+        self._phase = phase
+        self._sent = 0
+        self._last_sent_at = 0.0
+        self._settled = 0  # tracked, dropped or refused
+
+    async def run(self) -> None:
+        """Runs until cancelled, or until the stream breaks."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._send_on_schedule() if self._fps else self._send())
+                while True:
+                    self._record(await self._socket.recv(decode=False))
+                    if not self._fps and self._clock.now() < self._clock.end:
+                        await self._send()
+        except* ConnectionClosed as closed:
+            self._tally.add_error("disconnected", f"a stream broke: {closed.exceptions[0]}")
+
+    def outstanding(self) -> range:
+        """The seqs that are due by the end, sent or not, and have had no answer."""
+        return range(self._settled + 1, (self._total() if self._fps else self._sent) + 1)
+
+    def lateness_ms(self, seq: int) -> float:
+        return 1000 * (self._clock.now() - self._due(seq))
+
+    def _due(self, seq: int) -> float:
+        return self._phase + (seq - 1) / self._fps if self._fps else self._last_sent_at
+
+    def _total(self) -> int:
+        return math.ceil(round((self._clock.end - self._phase) * self._fps, 6))
+
+    async def _send_on_schedule(self) -> None:
+        while True:
+            await asyncio.sleep(self._due(self._sent + 1) - self._clock.now())
+            if self._sent >= self._total():
+                return
+            await self._send()
+
+    async def _send(self) -> None:
+        self._sent += 1
+        clip = self._tally.clip
+        message = pack(Header(seq=self._sent), clip.frames[clip.index(self._sent)])
+        self._tally.bytes_sent += len(message)
+        self._last_sent_at = self._clock.now()
+        await self._socket.send(message)
+
+    def _record(self, reply: bytes) -> None:
+        message = parse_message(reply)
+        if isinstance(message, FrameResult):
+            self._tally.add_result(message, self._clock.now(), self.lateness_ms(message.seq))
+            self._settled += 1 + len(message.dropped)
+        elif isinstance(message, ErrorMessage):
+            self._tally.add_error(message.code, message.detail)
+            if not message.fatal:
+                self._tally.refused += 1
+                self._settled += 1

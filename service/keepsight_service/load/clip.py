@@ -1,0 +1,99 @@
+"""The recording that every camera replays, encoded once before the clock starts."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from keepsight import Box, KeepsightError
+from keepsight.evaluation.metrics import Floats, overlaps
+from keepsight.evaluation.sequences import Sequence, annotate, truth_files
+from keepsight.media.sources import Frame, Images, Source, open_source
+
+MAX_BYTES = 512 * 2**20
+JPEG_QUALITY = 85
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Image files, the starting boxes, and their truth (frames × boxes × 4, NaN if unknown)."""
+
+    frames: list[bytes]
+    boxes: list[Box]
+    truth: Floats | None = None
+
+    def index(self, seq: int) -> int:
+        """The frame to send as `seq`. The clip plays forwards, then back, so it never jumps."""
+        last = len(self.frames) - 1
+        return last - abs(seq % (2 * last) - last) if last else 0
+
+
+def encode(frame: Frame) -> bytes:
+    return cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
+
+
+def record(
+    source: Source, boxes: list[Box], max_frames: int, truth_file: Path | None = None
+) -> Clip:
+    """Encode the start of a source. With no boxes, they are the first row of its ground truth."""
+    files = [truth_file] if truth_file else _truth_beside(source)
+    sequence = annotate(source, files, files[0].resolve().parent.name) if files else None
+    if sequence and not boxes:
+        firsts = (truth[0] for truth in sequence.truths.values())
+        boxes = [Box(*first.tolist()) for first in firsts if not np.isnan(first).any()]
+    if not boxes:
+        raise KeepsightError(
+            f"{source.name} has no ground truth for its first frame; give --box x,y,width,height"
+        )
+    truth = _truth_of(boxes, sequence) if sequence else None
+    if truth is None and truth_file:
+        raise KeepsightError(f"no --box overlaps the first row of {truth_file}")
+    first = sequence.first if sequence and truth is not None else 0
+    length = max_frames if truth is None else min(max_frames, len(truth))
+    frames = list(_within_memory(_encoded(source, first, first + length)))
+    if not frames:
+        raise KeepsightError(f"{source.name} has no frames")
+    return Clip(frames, boxes, truth)
+
+
+def _truth_beside(source: Source) -> list[Path]:
+    """The ground truth of the sequence folder that the source is all of, if there is one."""
+    for folder in source.files[0].absolute().parents[:2] if source.files else ():
+        try:
+            if (files := truth_files(folder)) and open_source(folder).files[0].samefile(
+                source.files[0]
+            ):
+                return files
+        except (KeepsightError, PermissionError):  # not a sequence's folder after all
+            continue
+    return []
+
+
+def _truth_of(boxes: list[Box], sequence: Sequence) -> Floats | None:
+    """For each box, the truth of the target that it starts on."""
+    truths = np.stack(list(sequence.truths.values()), axis=1)
+    fits = np.nan_to_num(overlaps(np.array(boxes)[:, None], truths[0]))
+    matched = fits.max(axis=1) > 0.5
+    return (
+        np.where(matched[:, None], truths[:, fits.argmax(axis=1)], np.nan)
+        if matched.any()
+        else None
+    )
+
+
+def _encoded(source: Source, start: int, stop: int) -> Iterator[bytes]:
+    if isinstance(source, Images):
+        return map(Path.read_bytes, source.files[start:stop])
+    return map(encode, itertools.islice(source, start, stop))
+
+
+def _within_memory(frames: Iterable[bytes]) -> Iterator[bytes]:
+    total = 0
+    for frame in frames:
+        yield frame
+        total += len(frame)
+        if total > MAX_BYTES:
+            return

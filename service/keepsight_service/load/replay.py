@@ -1,0 +1,120 @@
+"""One load test: open the sessions, run the cameras for a time, and close the sessions."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from time import perf_counter, thread_time
+
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import WebSocketException
+
+from keepsight import KeepsightError
+from keepsight_service.client import AsyncClient, AsyncSession
+from keepsight_service.load.camera import Camera, Clock
+from keepsight_service.load.clip import Clip
+from keepsight_service.load.plan import Plan
+from keepsight_service.load.report import Report, Tally
+
+GRACE_S = 2.0
+"""How long after the last frame is due its answer is waited for."""
+
+_TICK_S = 0.02
+_OPENING_AT_ONCE = 8
+_CLOSING_S = 10
+
+
+async def replay(
+    clip: Clip,
+    plan: Plan,
+    stop: threading.Event | None = None,
+    each_second: Callable[[Tally], None] = lambda tally: None,
+) -> Report:
+    """Run a plan, or as much as comes before `stop` is set. Raises if no session opens."""
+    tally, stop = Tally(clip), stop or threading.Event()
+    async with _Fleet(plan) as fleet:
+        await fleet.add(clip)
+        for start in range(1, plan.sessions, _OPENING_AT_ONCE):
+            if stop.is_set() or tally.errors:
+                break
+            batch = min(_OPENING_AT_ONCE, plan.sessions - start)
+            await asyncio.gather(*(fleet.try_adding(tally) for _ in range(batch)))
+        clock, cpu_before = Clock(perf_counter(), plan.duration), thread_time()
+        # Real cameras are not in step, so the frames of one interval are spread evenly over it.
+        stagger = 1 / (plan.fps * len(fleet.sockets)) if plan.fps else 0
+        cameras = [
+            Camera(socket, tally, clock, plan.fps, index * stagger)
+            for index, socket in enumerate(fleet.sockets)
+        ]
+        async with asyncio.TaskGroup() as group:
+            tasks = {camera: group.create_task(camera.run()) for camera in cameras}
+            while clock.now() < clock.end:
+                await _tick(clock, tally, each_second)
+                if stop.is_set() or all(task.done() for task in tasks.values()):
+                    clock.end = min(clock.end, clock.now())
+            cpu = (thread_time() - cpu_before) / clock.now()
+            await _await_last_answers(tasks, clock)
+            for camera, task in tasks.items():
+                task.cancel()
+                tally.unanswered_ms.extend(map(camera.lateness_ms, camera.outstanding()))
+        return tally.report(plan, clock.end, cpu)
+
+
+async def _await_last_answers(tasks: dict[Camera, asyncio.Task[None]], clock: Clock) -> None:
+    while clock.now() < clock.end + GRACE_S:
+        if not any(camera.outstanding() and not task.done() for camera, task in tasks.items()):
+            return
+        await asyncio.sleep(_TICK_S)
+
+
+async def _tick(clock: Clock, tally: Tally, each_second: Callable[[Tally], None]) -> None:
+    wake = min(clock.now() + _TICK_S, len(tally.timeline) + 1, clock.end)
+    await asyncio.sleep(wake - clock.now())
+    tally.lag_ms.append(1000 * (clock.now() - wake))
+    if clock.now() >= len(tally.timeline) + 1:
+        tally.close_second()
+        each_second(tally)
+
+
+class _Fleet(AsyncClient):
+    """Sessions with bare streams: the client's own would pace the frames and hide failures."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan.server, plan.api_key)
+        self._plan = plan
+        self._sessions: list[AsyncSession] = []
+        self.sockets: list[ClientConnection] = []
+
+    async def add(self, clip: Clip) -> None:
+        plan = self._plan
+        session = await self.open(
+            clip.frames[0],
+            clip.boxes,
+            tracker=plan.tracker,
+            preset=plan.preset,
+            seed=plan.seed,
+            params=plan.params,
+        )
+        self._sessions.append(session)
+        arguments = self._options.stream_arguments(session.id, session.seq)
+        arguments["uri"] += f"&mode={plan.mode}"
+        try:
+            # A ping would wait behind the backlog of an overloaded stream, and time out.
+            self.sockets.append(await connect(**arguments, ping_interval=None))
+        except (OSError, WebSocketException) as error:
+            raise self._options.unreachable(error) from error
+
+    async def try_adding(self, tally: Tally) -> None:
+        try:
+            await self.add(tally.clip)
+        except KeepsightError as error:
+            tally.add_error(error.code, str(error))
+
+    async def close(self) -> None:
+        for socket in self.sockets:
+            socket.transport.abort()  # a closing handshake, too, would wait behind the backlog
+        with suppress(TimeoutError):  # a server that has stalled lets its sessions expire
+            async with asyncio.timeout(_CLOSING_S):
+                for session in self._sessions:
+                    await session.close()
+        await super().close()

@@ -1,0 +1,173 @@
+"""What a load test records, and the figures made from it."""
+
+from array import array
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from keepsight.evaluation.metrics import Floats, mean_score, score
+from keepsight_service.load.clip import Clip
+from keepsight_service.load.plan import Plan
+from keepsight_service.protocol import FrameResult
+
+_STAGES = ("queue", "decode", "track", "total")
+_ROW = 2 + len(_STAGES)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Milliseconds."""
+
+    p50: float
+    p95: float
+    p99: float
+    max: float
+
+
+@dataclass(frozen=True)
+class Second:
+    """The results that arrived in the second which ends at `time`."""
+
+    time: int
+    results: int
+    latency_ms: Spread | None
+
+
+@dataclass(frozen=True)
+class Generator:
+    """The load generator's own health: its share of one core, and how late its timers fire."""
+
+    cpu: float
+    lag_ms: Spread | None
+    bottleneck: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """docs/load-testing.md explains each field."""
+
+    sessions: int
+    fps: float
+    mode: str
+    tracker: str
+    preset: str
+    duration_s: float
+    frames_due: int
+    results: int
+    dropped: int
+    unanswered: int
+    errors: dict[str, int]
+    first_error: str | None
+    throughput_fps: float
+    sent_mb_per_s: float
+    latency_ms: Spread | None
+    server_ms: dict[str, Spread | None]
+    accuracy: dict[str, float] | None
+    generator: Generator
+    goal: dict[str, float] | None
+    goal_met: bool | None
+    timeline: list[Second]
+
+
+def spread(milliseconds: ArrayLike) -> Spread | None:
+    if not np.size(milliseconds):
+        return None
+    return Spread(*np.percentile(np.asarray(milliseconds), (50, 95, 99, 100)).round(3).tolist())
+
+
+@dataclass
+class Tally:
+    """Everything measured so far. Times are seconds since the start, and latencies milliseconds."""
+
+    clip: Clip
+    dropped: int = 0
+    refused: int = 0
+    bytes_sent: int = 0
+    errors: Counter[str] = field(default_factory=Counter)
+    first_error: str | None = None
+    unanswered_ms: list[float] = field(default_factory=list)
+    lag_ms: list[float] = field(default_factory=list)
+    timeline: list[Second] = field(default_factory=list)
+    _rows: "array[float]" = field(default_factory=lambda: array("f"))
+    _boxes: "array[float]" = field(default_factory=lambda: array("f"))
+    _frames: "array[int]" = field(default_factory=lambda: array("i"))
+    _summarised: int = 0
+
+    @property
+    def results(self) -> int:
+        return len(self._rows) // _ROW
+
+    def add_result(self, result: FrameResult, time: float, latency_ms: float) -> None:
+        took = result.timing
+        self._rows.extend(
+            (time, latency_ms, took.queue_ms, took.decode_ms, took.track_ms, took.total_ms)
+        )
+        self.dropped += len(result.dropped)
+        if self.clip.truth is not None:
+            self._frames.append(self.clip.index(result.seq))
+            for target in result.targets:
+                self._boxes.extend(target.box)
+
+    def add_error(self, code: str, detail: str) -> None:
+        self.errors[code] += 1
+        self.first_error = self.first_error or detail
+
+    def close_second(self) -> None:
+        latencies = self._rows[self._summarised + 1 :: _ROW]
+        self._summarised = len(self._rows)
+        self.timeline.append(Second(len(self.timeline) + 1, len(latencies), spread(latencies)))
+
+    def report(self, plan: Plan, seconds: float, cpu: float) -> Report:
+        times, answered_ms, *stages = np.array(self._rows, np.float64).reshape(-1, _ROW).T
+        # A frame that was never answered is at least as late as the time it was waited for.
+        latency = spread(np.append(answered_ms, self.unanswered_ms))
+        due = self.results + self.dropped + self.refused + len(self.unanswered_ms)
+        return Report(
+            sessions=plan.sessions,
+            fps=plan.fps,
+            mode=plan.mode,
+            tracker=plan.tracker,
+            preset=plan.preset,
+            duration_s=round(seconds, 3),
+            frames_due=due,
+            results=self.results,
+            dropped=self.dropped,
+            unanswered=len(self.unanswered_ms),
+            errors=dict(self.errors),
+            first_error=self.first_error,
+            throughput_fps=round(int((times <= seconds).sum()) / seconds, 1),
+            sent_mb_per_s=round(self.bytes_sent / seconds / 1e6, 2),
+            latency_ms=latency,
+            server_ms={name: spread(ms) for name, ms in zip(_STAGES, stages, strict=True)},
+            accuracy=self._accuracy(),
+            generator=_generator(cpu, spread(self.lag_ms), latency),
+            goal=vars(plan.goal) if plan.goal else None,
+            goal_met=self._meets_goal(plan, answered_ms, due),
+            timeline=self.timeline,
+        )
+
+    def _meets_goal(self, plan: Plan, answered_ms: Floats, due: int) -> bool | None:
+        if plan.goal is None:
+            return None
+        in_time = int((answered_ms <= plan.goal.ms).sum())
+        return not self.errors and 100 * in_time >= plan.goal.percentile * due > 0
+
+    def _accuracy(self) -> dict[str, float] | None:
+        if self.clip.truth is None:
+            return None
+        truth = self.clip.truth[np.array(self._frames)]
+        boxes = np.reshape(self._boxes, truth.shape)
+        scores = [
+            score(boxes[:, target], truth[:, target])
+            for target in range(truth.shape[1])
+            if not np.isnan(truth[:, target]).all()
+        ]
+        return mean_score(scores).summary() if scores else None
+
+
+def _generator(cpu: float, lag: Spread | None, latency: Spread | None) -> Generator:
+    # Timers are only good to a millisecond or two, however idle the machine is.
+    adds_to_latency = bool(lag and latency and lag.p95 > max(5, latency.p95 / 4))
+    return Generator(round(cpu, 3), lag, bottleneck=cpu > 0.85 or adds_to_latency)
