@@ -1,7 +1,7 @@
 """What the server says. These are plain dataclasses, so that making one validates nothing."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, FiniteFloat, PlainSerializer, TypeAdapter
 
@@ -14,23 +14,10 @@ RESULTS_KEPT = 16
 Mode = Literal["every", "latest"]
 
 
-class BoxObject(TypedDict):
-    x: float
-    y: float
-    width: float
-    height: float
-
-
-class WindowObject(TypedDict):
-    x: int
-    y: int
-    width: int
-    height: int
-
-
 # Named tuples in Python, objects in JSON.
-_Box = Annotated[Box, PlainSerializer(Box._asdict, BoxObject)]
-_Window = Annotated[Window, PlainSerializer(Window._asdict, WindowObject)]
+_Side = Literal["x", "y", "width", "height"]
+_Box = Annotated[Box, PlainSerializer(Box._asdict, dict[_Side, float])]
+_Window = Annotated[Window, PlainSerializer(Window._asdict, dict[_Side, int])]
 
 
 @dataclass(slots=True)
@@ -100,7 +87,7 @@ class Resumed:
 class ErrorMessage:
     type: Literal["error"] = "error"
     seq: int | None
-    """The frame refused, or None if the error ends the stream or the frame had no readable seq."""
+    """The frame refused, or None if the error ends the stream."""
     code: str
     detail: str
     fatal: bool = False

@@ -116,13 +116,14 @@ def _png_size(data: memoryview) -> Size:
 
 
 def _webp_size(data: memoryview) -> Size:
-    if data[12:16] == b"VP8X":
+    chunk = bytes(data[12:16])
+    if chunk == b"VP8X":
         width, height = (int.from_bytes(data[at : at + 3], "little") for at in (24, 27))
         return Size(width + 1, height + 1)
-    if data[12:16] == b"VP8L":
+    if chunk == b"VP8L":
         (bits,) = struct.unpack_from("<I", data, 21)
         return Size((bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1)
-    if data[12:16] == b"VP8 ":
+    if chunk == b"VP8 ":
         width, height = struct.unpack_from("<HH", data, 26)
         return Size(width & 0x3FFF, height & 0x3FFF)
     raise ValueError("no image header")

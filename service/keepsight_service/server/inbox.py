@@ -1,0 +1,147 @@
+"""The frames of a stream, as its mode picks them."""
+
+import asyncio
+from collections import deque
+from time import perf_counter
+from typing import NamedTuple
+
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from keepsight import KeepsightError
+from keepsight_service.protocol import Code, Envelope, Header, ServiceError, unpack
+from keepsight_service.protocol.envelope import MAX_SEQ, NO_HEADER
+from keepsight_service.protocol.errors import check_message_size
+from keepsight_service.server.service import Service
+
+_MAX_WAITING = 8
+_MAX_SKIPPED = 4096
+_NOTHING = Envelope(NO_HEADER, memoryview(b""))
+
+
+class Arrival(NamedTuple):
+    envelope: Envelope
+    at: float
+    refusal: KeepsightError | None = None
+
+
+class Inbox:
+    """`mode=every`: a frame is read only when the one before is answered, which slows the sender.
+
+    A frame counts towards the server's queued bytes until it is `done`.
+    """
+
+    def __init__(self, websocket: WebSocket, service: Service) -> None:
+        self._websocket = websocket
+        self._service = service
+        self._held = 0
+
+    async def next(self) -> Arrival:
+        """Raises WebSocketDisconnect at the end of the stream."""
+        message = await self._websocket.receive()
+        at, data = perf_counter(), message.get("bytes")
+        if message["type"] == "websocket.disconnect":
+            raise WebSocketDisconnect
+        envelope = _NOTHING
+        try:
+            if data is None:
+                raise ServiceError(
+                    Code.BINARY_EXPECTED,
+                    "a frame must be a binary message, not text or base64; send the image's bytes",
+                )
+            envelope = unpack(data)
+            check_message_size(len(data), self._service.settings.max_message_bytes)
+            self._service.queued_bytes.take(len(envelope.payload))
+        except KeepsightError as error:
+            refused = _NOTHING._replace(header=envelope.header)
+            return Arrival(refused, at, error.with_traceback(None))
+        self._held += len(envelope.payload)
+        return Arrival(envelope, at)
+
+    def number(self, envelope: Envelope, last_seq: int) -> tuple[Envelope, list[int]]:
+        """The frame with its place in the video, and the seqs skipped since the last result."""
+        return envelope, []
+
+    def done(self, arrival: Arrival, *, tracked: bool) -> None:
+        self._held -= len(arrival.envelope.payload)
+        self._service.queued_bytes.give_back(len(arrival.envelope.payload))
+
+    def close(self) -> None:
+        self._service.queued_bytes.give_back(self._held)
+
+
+class LatestInbox(Inbox):
+    """`mode=latest`: a task reads as fast as frames come, or a backlog would hide in TCP."""
+
+    def __init__(self, websocket: WebSocket, service: Service) -> None:
+        super().__init__(websocket, service)
+        # Each frame that waits, with the seqs of those it displaced (None where they gave none).
+        self._waiting: deque[tuple[Arrival, list[int | None]]] = deque()
+        self._skipped: list[int | None] = []
+        self._arrived = asyncio.Event()
+        self._taken = asyncio.Event()
+        self._reader = asyncio.create_task(self._read())
+
+    async def next(self) -> Arrival:
+        while not self._waiting:
+            if self._reader.done():
+                raise WebSocketDisconnect
+            self._arrived.clear()
+            await self._arrived.wait()
+        arrival, displaced = self._waiting.popleft()
+        self._skipped = self._skipped[-_MAX_SKIPPED:] + displaced
+        self._taken.set()
+        return arrival
+
+    def number(self, envelope: Envelope, last_seq: int) -> tuple[Envelope, list[int]]:
+        dropped = []
+        for seq in self._skipped:
+            last_seq = min(last_seq + 1, MAX_SEQ) if seq is None else seq
+            dropped.append(last_seq)
+        if dropped and envelope.header.seq is None:
+            header = envelope.header.model_copy(update={"seq": last_seq + 1})
+            envelope = envelope._replace(header=header)
+        return envelope, dropped
+
+    def done(self, arrival: Arrival, *, tracked: bool) -> None:
+        super().done(arrival, tracked=tracked)
+        if tracked:
+            self._skipped = []
+
+    def close(self) -> None:
+        self._reader.cancel()
+        super().close()
+
+    async def _read(self) -> None:
+        try:
+            while True:
+                self._put(await super().next())
+                self._arrived.set()
+                while self._is_full():
+                    self._taken.clear()
+                    await self._taken.wait()
+        except WebSocketDisconnect:
+            self._arrived.set()
+
+    def _put(self, arrival: Arrival) -> None:
+        displaced: list[int | None] = []
+        if self._waiting and _displaces(arrival, self._waiting[-1][0]):
+            older, displaced = self._waiting.pop()
+            displaced.append(older.envelope.header.seq)
+            self.done(older, tracked=False)
+        self._waiting.append((arrival, displaced))
+
+    def _is_full(self) -> bool:
+        if not self._waiting:
+            return False
+        return len(self._waiting) >= _MAX_WAITING or len(self._waiting[-1][1]) >= _MAX_SKIPPED
+
+
+def _displaces(newer: Arrival, older: Arrival) -> bool:
+    """A correction is never skipped, and every refusal is answered."""
+    if newer.refusal or older.refusal or older.envelope.header.set:
+        return False
+    return _in_order(older.envelope.header, newer.envelope.header)
+
+
+def _in_order(first: Header, second: Header) -> bool:
+    return first.seq is None or second.seq is None or first.seq < second.seq

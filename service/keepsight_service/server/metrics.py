@@ -1,0 +1,74 @@
+"""Prometheus metrics."""
+
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from keepsight import Status
+from keepsight_service.protocol import FrameResult
+from keepsight_service.sessions.registry import Registry
+from keepsight_service.sessions.store import Store
+
+_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+
+
+class Metrics:
+    def __init__(self, sessions: Registry, store: Store | None) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        registry.register(_StateCollector(sessions, store))
+        self.connections = Gauge(
+            "keepsight_connections", "Streams and API requests in progress.", registry=registry
+        )
+        self.queued_bytes = Gauge(
+            "keepsight_queued_bytes", "Frame bytes not yet answered.", registry=registry
+        )
+        self.errors = Counter(
+            "keepsight_errors", "Refusals and failures.", ["code"], registry=registry
+        )
+        self._frames = Counter("keepsight_frames", "Frames answered.", registry=registry)
+        self._dropped = Counter(
+            "keepsight_dropped_frames", "Frames skipped by mode=latest.", registry=registry
+        )
+        stages = Histogram(
+            "keepsight_stage_seconds",
+            "Time that a frame spends in each stage.",
+            ["stage"],
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+        self._queue, self._decode, self._track, self._total = (
+            stages.labels(stage) for stage in ("queue", "decode", "track", "total")
+        )
+
+    def observe(self, result: FrameResult) -> None:
+        self._frames.inc()
+        if result.dropped:
+            self._dropped.inc(len(result.dropped))
+        self._queue.observe(result.timing.queue_ms / 1000)
+        self._decode.observe(result.timing.decode_ms / 1000)
+        self._track.observe(result.timing.track_ms / 1000)
+        self._total.observe(result.timing.total_ms / 1000)
+
+
+class _StateCollector(Collector):
+    """Figures that are read when scraped, and so cost a frame nothing."""
+
+    def __init__(self, sessions: Registry, store: Store | None) -> None:
+        self._sessions = sessions
+        self._store = store
+
+    def collect(self) -> Iterator[Metric]:
+        entries = self._sessions.entries.values()
+        yield GaugeMetricFamily("keepsight_sessions", "Open sessions.", len(entries))
+        statuses = [t.status for entry in entries for t in entry.session.results[-1].targets]
+        targets = GaugeMetricFamily("keepsight_targets", "Targets by status.", labels=["status"])
+        for status in Status:
+            targets.add_metric([status.value], statuses.count(status))
+        yield targets
+        if store := self._store:
+            yield GaugeMetricFamily("keepsight_redis_up", "1 if connected.", int(store.connected))
+            yield CounterMetricFamily("keepsight_checkpoints", "Writes to Redis.", store.saves)
+            yield CounterMetricFamily("keepsight_redis_errors", "Failed commands.", store.failures)

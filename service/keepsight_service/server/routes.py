@@ -1,0 +1,147 @@
+"""The HTTP routes."""
+
+from time import perf_counter
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from keepsight import catalog
+from keepsight_service.protocol import FrameResult, SessionInfo, to_json, unpack
+from keepsight_service.server.queries import OpenQuery
+from keepsight_service.server.schemas import (
+    BINARY,
+    Catalog,
+    Health,
+    TrackerInfo,
+    binary_body,
+    problem,
+)
+from keepsight_service.server.service import Service
+from keepsight_service.server.uploads import upload
+from keepsight_service.sessions import restore_session, snapshot_session
+from keepsight_service.sessions.registry import Entry
+
+_FRAME = binary_body("frame", "A JPEG, PNG, WebP or BMP file, or a KSF1 envelope.")
+
+api = APIRouter(
+    prefix="/v1",
+    tags=["tracking"],
+    responses={
+        "4XX": problem("Refused, with the session unchanged."),
+        503: problem("The server is full; see Retry-After."),
+    },
+)
+operations = APIRouter(tags=["operations"])
+
+
+def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+def _json(message: FrameResult | SessionInfo, status: int = 200) -> Response:
+    return Response(to_json(message), status, media_type="application/json")
+
+
+def _created(entry: Entry) -> Response:
+    response = _json(entry.session.describe(entry.id), 201)
+    response.headers["Location"] = f"/v1/sessions/{entry.id}"
+    return response
+
+
+@api.post("/sessions/{id}/frames", response_model=FrameResult, openapi_extra=_FRAME)
+async def track_frame(request: Request, id: str) -> Response:
+    """Track one frame, for clients without WebSocket."""
+    service = _service(request)
+    async with upload(request, service, "frame") as frame:
+        received = perf_counter()
+        envelope = unpack(frame)
+        return _json(await service.step(await service.sessions.get(id), envelope, received))
+
+
+@api.post("/sessions", status_code=201, response_model=SessionInfo, openapi_extra=_FRAME)
+async def open_session(request: Request, query: Annotated[OpenQuery, Query()]) -> Response:
+    """Open a session on its first frame."""
+    service = _service(request)
+    async with upload(request, service, "frame") as frame:
+        entry = await service.open(unpack(frame), query.boxes(), query.recipe(), perf_counter())
+    return _created(entry)
+
+
+@api.post(
+    "/sessions/restore",
+    status_code=201,
+    response_model=SessionInfo,
+    openapi_extra=binary_body("snapshot", "A snapshot from any server."),
+)
+async def restore_snapshot(request: Request) -> Response:
+    """Continue an exported session, under a new id."""
+    service = _service(request)
+    async with upload(request, service, "snapshot") as data:
+        return _created(await service.sessions.add(lambda: restore_session(data, service.settings)))
+
+
+@api.get("/sessions/{id}", response_model=SessionInfo)
+async def get_session(request: Request, id: str) -> Response:
+    """The session's targets and its last `seq`."""
+    return _json(await _service(request).sessions.read(id, lambda session: session.describe(id)))
+
+
+@api.delete("/sessions/{id}", status_code=204)
+async def close_session(request: Request, id: str) -> None:
+    """Close a session, and its stream."""
+    sessions = _service(request).sessions
+    await sessions.close(await sessions.get(id), "it was closed")
+
+
+@api.get(
+    "/sessions/{id}/snapshot",
+    response_class=Response,
+    responses={200: {"content": {"application/octet-stream": {"schema": BINARY}}}},
+)
+async def export_snapshot(request: Request, id: str) -> Response:
+    """The session as bytes. It stays open."""
+    data = await _service(request).sessions.read(id, snapshot_session)
+    return Response(data, media_type="application/octet-stream")
+
+
+@api.get("/trackers")
+async def list_trackers(request: Request) -> Catalog:
+    """Trackers, their presets and parameters, and this server's limits."""
+    trackers = [
+        TrackerInfo(
+            name=name,
+            summary=method.summary,
+            presets={preset: params.model_dump() for preset, params in method.presets.items()},
+            parameters=method.params.model_json_schema(),
+        )
+        for name, method in catalog.METHODS.items()
+    ]
+    return Catalog(trackers=trackers, limits=_service(request).settings.limits())
+
+
+@operations.get("/healthz")
+async def liveness() -> Health:
+    """The process is answering."""
+    return Health(status="ok")
+
+
+@operations.get("/readyz", response_model=Health, responses={503: {"model": Health}})
+async def readiness(request: Request) -> Response:
+    """The kernels are compiled, and the server is not shutting down."""
+    service = _service(request)
+    if service.ready and not service.draining:
+        return JSONResponse({"status": "ready"})
+    status = "draining" if service.draining else "starting"
+    return JSONResponse({"status": status}, 503, {"Retry-After": "1"})
+
+
+@operations.get(
+    "/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}}
+)
+async def metrics(request: Request) -> Response:
+    """Prometheus metrics."""
+    text = generate_latest(_service(request).metrics.registry)
+    return Response(text, media_type=CONTENT_TYPE_LATEST)
