@@ -28,6 +28,7 @@ class Guard:
         self._app = app
         self._service = service
         self._settings = settings = service.settings
+        self._hosts = {_split(f"//{host.split('//')[-1]}")[0] for host in settings.allowed_hosts}
         self._key = settings.api_key.get_secret_value().encode() if settings.api_key else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -67,11 +68,10 @@ class Guard:
 
     def _check_host(self, host: str) -> None:
         """Stops DNS rebinding, which needs a name, and is of no use against a key."""
-        allowed = self._settings.allowed_hosts
-        if "*" in allowed or (self._key and not allowed):
+        if "*" in self._hosts or (self._key and not self._hosts):
             return
         name = _split(f"//{host}")[0]
-        if name != "localhost" and name not in allowed and not as_address(name):
+        if name != "localhost" and name not in self._hosts and not as_address(name):
             raise ServiceError(
                 Code.FORBIDDEN_HOST,
                 f"this server does not answer to the host {name[:100]!r}; "

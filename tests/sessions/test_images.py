@@ -1,0 +1,146 @@
+import base64
+import io
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
+
+from keepsight.errors import FrameError
+from keepsight.evaluation.scene import Scene
+from keepsight.media.images import PixelLimitError, decode_image
+from tests.support.clips import encoded
+
+BGR = Scene(1, (96, 64))[0]
+
+
+def saved(kind, mode="RGB", **options):
+    picture = Image.fromarray(BGR[..., ::-1]).convert(mode)
+    if mode == "RGBA":
+        picture.putalpha(200)
+    file = io.BytesIO()
+    picture.save(file, kind, **options)
+    return file.getvalue()
+
+
+def exif(orientation):
+    tags = Image.Exif()
+    tags[0x0112] = orientation
+    return tags
+
+
+FILES = {
+    "jpeg": saved("JPEG", quality=95),
+    "progressive jpeg": saved("JPEG", quality=95, progressive=True),
+    "cmyk jpeg": saved("JPEG", "CMYK", quality=95),
+    "jpeg with a thumbnail": saved("JPEG", quality=95, comment=encoded(BGR[:8, :8])),
+    "png": saved("PNG"),
+    "rgba png": saved("PNG", "RGBA"),
+    "16-bit png": encoded(BGR.astype(np.uint16) * 257, ".png"),
+    "webp": saved("WEBP", quality=95),
+    "lossless webp": saved("WEBP", lossless=True),
+    "rgba webp": saved("WEBP", "RGBA", quality=95),
+    "bmp": saved("BMP"),
+}
+
+
+def thermal(frame, offset=7000):
+    return encoded(frame[..., 1].astype(np.uint16) * 2 + offset, ".png")
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_each_kind_of_file_gives_the_picture(name):
+    pixels = decode_image(FILES[name]).pixels
+    assert (pixels.dtype, pixels.shape) == (np.uint8, BGR.shape)
+    assert cv2.absdiff(pixels, BGR).mean() < 6
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_the_pixel_limit_is_exact(name):
+    assert decode_image(FILES[name], max_pixels=96 * 64).pixels.shape == BGR.shape
+    with pytest.raises(PixelLimitError, match="96×64"):
+        decode_image(FILES[name], max_pixels=96 * 64 - 1)
+
+
+def test_the_pixel_limit_needs_only_the_header():
+    with pytest.raises(PixelLimitError, match="65536×65536"):
+        decode_image(FILES["png"][:16] + b"\0\1\0\0" * 2)
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("share", [0.02, 0.5, 0.95])
+def test_a_truncated_file_is_refused(name, share):
+    with pytest.raises(FrameError, match="truncated"):
+        decode_image(FILES[name][: int(len(FILES[name]) * share)])
+
+
+def test_data_after_a_jpeg_is_ignored():
+    padded = decode_image(FILES["jpeg"] + bytes(999)).pixels
+    assert np.array_equal(padded, decode_image(FILES["jpeg"]).pixels)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_phones_jpeg_is_turned_as_displayed(orientation):
+    file = saved("JPEG", exif=exif(orientation))
+    displayed = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(file))))
+    assert cv2.absdiff(decode_image(file).pixels, displayed[..., ::-1]).mean() < 1
+
+
+def test_a_grey_file_stays_grey():
+    assert decode_image(saved("JPEG", "L")).pixels.shape == (64, 96)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "empty"),
+        (base64.b64encode(FILES["jpeg"]), "base64"),
+        (b"data:image/png;base64,AAAA", "base64"),
+        (saved("TIFF"), "not a JPEG, PNG, WebP or BMP"),
+        (saved("GIF"), "not a JPEG, PNG, WebP or BMP"),
+    ],
+    ids=["empty", "base64", "data URL", "TIFF", "GIF"],
+)
+def test_what_is_not_an_allowed_image_is_named(data, cause):
+    with pytest.raises(FrameError, match=cause):
+        decode_image(data)
+
+
+def test_a_narrow_16_bit_range_is_stretched_despite_dead_pixels():
+    raw = BGR[..., 1].astype(np.uint16) + 7000
+    raw[0, :2] = 0, 65535
+    pixels = decode_image(encoded(raw, ".png")).pixels
+    assert np.ptp(pixels[1:]) > 180
+
+
+def test_a_warm_object_entering_does_not_make_the_picture_flicker():
+    before, warmer = decode_image(thermal(BGR)), BGR.copy()
+    warmer[:16] = 255
+    after = decode_image(thermal(warmer), levels=before.levels)
+    assert cv2.absdiff(before.pixels[16:], after.pixels[16:]).max() <= 8
+
+
+def test_levels_stay_fixed_while_the_scene_fits():
+    levels = decode_image(thermal(BGR)).levels
+    assert decode_image(thermal(BGR, 7003), levels=levels).levels == levels
+
+
+def test_levels_follow_a_sensor_that_drifts():
+    levels = None
+    for offset in range(7000, 8000, 2):
+        pixels, levels = decode_image(thermal(BGR, offset), levels=levels)
+    assert np.ptp(pixels) > 150
+
+
+@given(st.sampled_from(list(FILES)), st.dictionaries(st.integers(0, 400), st.integers(0, 255)))
+def test_a_corrupted_file_is_decoded_within_the_limit_or_refused(name, changes):
+    data = bytearray(FILES[name])
+    for position, value in changes.items():
+        data[position] = value
+    try:
+        pixels = decode_image(bytes(data), max_pixels=10_000).pixels
+    except FrameError:
+        return
+    assert pixels.shape[0] * pixels.shape[1] <= 10_000

@@ -1,0 +1,150 @@
+import cv2
+import numpy as np
+import pytest
+
+import keepsight
+from keepsight import KeepsightError
+from keepsight_service.protocol import Header
+from keepsight_service.sessions import Limits, Recipe, Session, snapshot_session
+from tests.support.clips import Clip, boxes_of, encoded, library_boxes
+
+NAN = float("nan")
+
+
+@pytest.fixture
+def session(clip):
+    return Session.open(clip.frames[0], [clip.box], Recipe())
+
+
+def raw(pixels, pixel_format="bgr24", **fields):
+    height, width = pixels.shape[:2]
+    return pixels.tobytes(), Header(format=pixel_format, width=width, height=height, **fields)
+
+
+def test_each_target_is_tracked_as_by_the_library_alone(clip):
+    boxes = [clip.box, (200, 20, 40, 40)]
+    session = Session.open(clip.frames[0], boxes, Recipe("sparse-pf", "paper", 5))
+    results = [session.step(frame) for frame in clip.frames[1:]]
+    for index, box in enumerate(boxes):
+        expected = library_boxes(clip.frames, box, "sparse-pf", preset="paper", seed=5)
+        assert [result.targets[index].box for result in results] == expected
+
+
+@pytest.mark.parametrize(
+    ("pixel_format", "conversion"),
+    [("rgb24", cv2.COLOR_BGR2RGB), ("rgba32", cv2.COLOR_BGR2RGBA)],
+)
+def test_raw_formats_give_the_same_boxes(session, clip, pixel_format, conversion):
+    frames = (raw(cv2.cvtColor(frame, conversion), pixel_format) for frame in clip.frames[1:])
+    assert boxes_of(session.step(*frame) for frame in frames) == clip.boxes
+
+
+def test_grey_frames_may_come_in_a_colour_session(session, clip):
+    greys = [cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in clip.frames[1:]]
+    boxes = boxes_of(session.step(*raw(grey, "gray8")) for grey in greys)
+    assert boxes == library_boxes([clip.frames[0], *greys], clip.box)
+    assert boxes[-1] == pytest.approx(clip.truth[-1], abs=10)
+
+
+def test_thermal_frames_are_tracked(clip):
+    files = [encoded(frame[..., 1].astype(np.uint16) + 29000, ".png") for frame in clip.frames]
+    session = Session.open(files[0], [clip.box], Recipe())
+    assert boxes_of(map(session.step, files[1:]))[-1] == pytest.approx(clip.truth[-1], abs=10)
+
+
+def test_a_new_resolution_gives_boxes_in_its_pixels(session, clip):
+    result = session.step(cv2.resize(clip.frames[1], None, fx=2, fy=2))
+    assert result.targets[0].box == pytest.approx([2 * side for side in clip.truth[1]], abs=8)
+    assert session.size == (640, 480)
+
+
+@pytest.mark.parametrize("tracker", ["fssl-ct", "sparse-pf"])
+@pytest.mark.parametrize(
+    ("box", "kept"),
+    [
+        ((20, 100, 500, 10), (20, 100, 500, 10)),
+        ((10.25, 20.5, 30.75, 40.5), (10.25, 20.5, 30.75, 40.5)),
+        ((-20, 300, 40, 120), (0, 300, 20, 60)),
+        ((0, 0, 640, 360), (0, 0, 640, 360)),
+    ],
+    ids=["thin", "fractional", "half outside", "whole frame"],
+)
+def test_awkward_boxes_hold_on_a_still_scene(tracker, box, kept):
+    (frame,) = Clip(1, (640, 360)).frames
+    session = Session.open(frame, [box], Recipe(tracker))
+    assert session.results[-1].targets[0].box == kept
+    assert session.step(frame).targets[0].box == pytest.approx(kept, abs=0.05 * max(kept))
+
+
+def test_windows_give_the_boxes_of_whole_frames(clip):
+    boxes = [clip.box, (200, 20, 20, 20)]
+    whole, parts = (Session.open(clip.frames[0], boxes, Recipe()) for _ in range(2))
+    for frame in clip.frames[1:]:
+        x, y, width, height = parts.results[-1].window
+        part = raw(frame[y : y + height, x : x + width], origin=(x, y))
+        assert parts.step(*part).targets == whole.step(frame).targets
+
+
+def test_the_last_seq_again_returns_its_result_without_tracking(session, clip):
+    first = session.step(clip.frames[1])
+    assert session.step(b"not even an image", Header(seq=1)) == first
+
+
+def test_a_gap_in_seq_is_time_elapsed(session, clip):
+    tracker = keepsight.create()
+    tracker.init(clip.frames[0], clip.box)
+    result = session.step(clip.frames[5], Header(seq=5))
+    assert result.targets[0].box == tracker.update(clip.frames[5], elapsed=5).box
+    assert session.step(clip.frames[6]).seq == 6
+
+
+def test_a_corrected_target_starts_afresh(session, clip):
+    session.step(clip.frames[1], Header(set={"0": clip.truth[1]}))
+    boxes = boxes_of(map(session.step, clip.frames[2:]))
+    assert boxes == library_boxes(clip.frames[1:], clip.truth[1])
+
+
+def test_a_session_outlives_its_last_target(session, clip):
+    assert session.step(clip.frames[1], Header(set={"0": None})).targets == []
+    assert session.step(clip.frames[2], Header(set={"car": clip.box})).targets[0].id == "car"
+
+
+REFUSALS = {
+    "empty box": ({"set": {"a": (5, 5, 0, 9)}}, "invalid_box", "empty"),
+    "negative box": ({"set": {"a": (5, 5, -9, 9)}}, "invalid_box", "negative"),
+    "NaN box": ({"set": {"a": (NAN, 5, 9, 9)}}, "invalid_box", "NaN"),
+    "box outside": ({"set": {"0": None, "a": (999, 5, 9, 9)}}, "invalid_box", "'a'.*outside"),
+    "unknown target": ({"set": {"a": None}}, "unknown_target", "'a'"),
+    "many targets": ({"set": dict.fromkeys("ab", (1, 1, 9, 9))}, "too_many_targets", "limit of 2"),
+    "old seq": ({"seq": 0}, "stale_seq", "last frame, 1"),
+    "wrong after": ({"seq": 3, "after": 2}, "out_of_order", "after 2"),
+    "short raw": ({"format": "gray8", "width": 320, "height": 240}, "invalid_frame", "76,800"),
+    "huge raw": ({"format": "gray8", "width": 10**6, "height": 999}, "too_many_pixels", "limit"),
+    "part outside": ({"origin": (1, 0)}, "invalid_frame", "outside"),
+    "set on a part": ({"origin": (0, 0), "set": {"0": (1, 1, 9, 9)}}, "window_too_small", "whole"),
+}
+
+
+@pytest.mark.parametrize(("fields", "code", "cause"), REFUSALS.values(), ids=REFUSALS)
+def test_a_refusal_names_its_cause_and_changes_nothing(clip, fields, code, cause):
+    session = Session.open(clip.frames[0], [clip.box], Recipe(), limits=Limits(max_targets=2))
+    session.step(clip.frames[1])
+    before = snapshot_session(session)
+    with pytest.raises(KeepsightError, match=cause) as caught:
+        session.step(clip.jpegs[2], Header(**fields))
+    assert caught.value.code == code
+    assert snapshot_session(session) == before
+
+
+def test_a_part_that_misses_one_target_updates_neither(clip):
+    session = Session.open(clip.frames[0], [(5, 5, 12, 12), (290, 210, 12, 12)], Recipe())
+    before = snapshot_session(session)
+    with pytest.raises(KeepsightError, match="does not cover"):
+        session.step(*raw(clip.frames[1][:150, :150], origin=(0, 0)))
+    assert snapshot_session(session) == before
+
+
+def test_parameters_over_the_cost_limit_are_refused(clip):
+    with pytest.raises(KeepsightError) as caught:
+        Session.open(clip.frames[0], [clip.box], Recipe(), limits=Limits(max_cost=0.5))
+    assert caught.value.code == "too_costly"

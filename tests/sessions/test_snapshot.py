@@ -1,0 +1,117 @@
+import json
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from keepsight import KeepsightError
+from keepsight.errors import SnapshotError
+from keepsight_service.protocol import Header, parse_message, to_json
+from keepsight_service.sessions import Limits, Recipe, Session, restore_session, snapshot_session
+from tests.support.clips import encoded
+
+FIXTURE = Path(__file__).with_name("session-v1.snapshot")
+
+
+@pytest.fixture(scope="module")
+def snapshot(clip):
+    session = Session.open(clip.frames[0], [clip.box, (9, 9, 20, 20)], Recipe())
+    session.step(clip.frames[1])
+    return snapshot_session(session)
+
+
+def altered(snapshot, path, value):
+    """With one value of the header replaced, and a checksum to match."""
+    end = 16 + struct.unpack_from("<I", snapshot, 12)[0]
+    header = inner = json.loads(snapshot[16:end])
+    for key in path[:-1]:
+        inner = inner[key]
+    inner[path[-1]] = value
+    text = json.dumps(header).encode()
+    rest = text + snapshot[end:]
+    return snapshot[:8] + struct.pack("<II", zlib.crc32(rest), len(text)) + rest
+
+
+@pytest.mark.parametrize("tracker", ["fssl-ct", "sparse-pf"])
+def test_a_restored_session_continues_identically(clip, tracker):
+    files = [
+        encoded(frame[..., 1].astype(np.uint16) + 9000 + 20 * index, ".png")
+        for index, frame in enumerate(clip.frames)
+    ]
+    original = Session.open(files[0], [clip.box], Recipe(tracker, seed=7))
+    for file in files[1:10]:
+        original.step(file)
+    restored = restore_session(snapshot_session(original))
+    assert restored.results == original.results
+    header = Header(set={"late": clip.truth[10]})
+    for file in files[10:]:
+        assert restored.step(file, header).targets == original.step(file, header).targets
+        header = Header()
+
+
+def test_a_version_1_snapshot_still_restores(clip):
+    session = restore_session(FIXTURE.read_bytes())
+    assert (session.seq, list(session.trackers)) == (5, ["0"])
+    assert session.step(clip.frames[6]).targets[0].box == pytest.approx(clip.truth[6], abs=6)
+
+
+def test_a_snapshot_is_at_most_256_kb_a_target(snapshot):
+    assert len(snapshot) <= 2 * 256_000
+
+
+@pytest.mark.parametrize(
+    "limits", [Limits(max_targets=1), Limits(max_pixels=99), Limits(max_cost=0.1)]
+)
+def test_a_snapshot_is_held_to_the_servers_limits(snapshot, limits):
+    with pytest.raises(KeepsightError, match="limit"):
+        restore_session(snapshot, limits)
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        (["size"], [640, 480]),
+        (["recipe", "tracker"], "sparse-pf"),
+        (["recipe", "seed"], -1),
+        (["levels"], [5, 5]),
+        (["results"], []),
+        (["results", -1, "targets"], []),
+        (["lengths", "0"], 3),
+    ],
+)
+def test_a_header_at_odds_with_itself_is_refused(snapshot, path, value):
+    with pytest.raises(SnapshotError):
+        restore_session(altered(snapshot, path, value))
+
+
+@given(st.integers(0, 2**20), st.integers(1, 255), st.booleans())
+def test_any_damage_is_refused(snapshot, position, flip, cut):
+    data = bytearray(snapshot)
+    data[position % len(data)] ^= flip
+    with pytest.raises(SnapshotError):
+        restore_session(bytes(data[: position % len(data)] if cut else data))
+
+
+PATHS = [
+    *([name] for name in ("recipe", "size", "levels", "lengths", "results")),
+    *(["recipe", name] for name in ("tracker", "preset", "seed", "params")),
+    *(["results", -1, name] for name in ("seq", "timestamp", "window", "dropped", "checkpoint")),
+    ["results", -1, "targets", 0, "box", "x"],
+    ["results", -1, "window", "width"],
+    ["size", 0],
+]
+SCALARS = st.none() | st.integers() | st.floats() | st.text(max_size=4)
+
+
+@given(st.sampled_from(PATHS), SCALARS | st.lists(SCALARS, max_size=4))
+def test_any_header_is_refused_or_gives_a_working_session(snapshot, clip, path, value):
+    try:
+        session = restore_session(altered(snapshot, path, value))
+    except KeepsightError:
+        return
+    assert parse_message(to_json(session.describe("id"))).seq == session.seq
+    assert session.step(clip.frames[2]).targets[0].box == clip.boxes[1]
