@@ -13,6 +13,7 @@ import numpy as np
 from rich.table import Table
 
 import keepsight
+from keepsight import catalog
 from keepsight.evaluation.metrics import mean_score
 from keepsight.evaluation.runner import Run, run_one_pass
 from keepsight.evaluation.sequences import Sequence, find_sequences
@@ -30,7 +31,7 @@ def evaluate(
     folder: Path, recipe: Recipe, seeds: range, jobs: int | None, plots: Path | None, as_json: bool
 ) -> None:
     sequences = find_sequences(folder)
-    recipe.create()  # refuses a bad name or parameter before the wait
+    catalog.resolve(recipe.tracker, recipe.preset, recipe.params)  # told before the wait
     if plots:
         plots.mkdir(parents=True, exist_ok=True)
     with terminal.loading_trackers():

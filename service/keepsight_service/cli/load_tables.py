@@ -51,14 +51,12 @@ def summary(report: Report) -> Group:
 
 
 def capacity(trials: list[Report], streams: int, at_least: bool) -> Group:
-    rows = table(
-        "Streams", "Frames/s", *(f"{name} ms" for name in _SPREAD), "Dropped", "Errors", "Goal"
-    )
+    rows = table("Streams", "Frames/s", "p50 ms", "p95 ms", "p99 ms", "Dropped", "Errors", "Goal")
     for trial in sorted(trials, key=lambda trial: trial.sessions):
         rows.add_row(
             str(trial.sessions),
             f"{trial.throughput_fps:,.0f}",
-            *_cells(trial.latency_ms),
+            *_cells(trial.latency_ms)[:3],
             f"{trial.dropped:,}",
             f"{sum(trial.errors.values()):,}",
             "met" if trial.goal_met else "missed",
@@ -77,4 +75,8 @@ def _goal(report: Report) -> str:
 
 
 def _cells(spread: Spread | None) -> list[str]:
-    return [f"{ms:,.2f}" for ms in astuple(spread)] if spread else ["-"] * len(_SPREAD)
+    return (
+        [f"{ms:,.{2 if ms < 100 else 0}f}" for ms in astuple(spread)]
+        if spread
+        else ["-"] * len(_SPREAD)
+    )

@@ -20,7 +20,8 @@ INTERRUPTED = 130
 
 def console(*, stderr: bool = False) -> Console:
     """Names of files and servers are printed as they are, never read as markup."""
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 200  # files don't wrap
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
 def complain(message: str) -> None:

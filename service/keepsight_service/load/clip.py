@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,14 +62,11 @@ def record(
 
 def _truth_beside(source: Source) -> list[Path]:
     """The ground truth of the sequence folder that the source is all of, if there is one."""
-    for folder in source.files[0].absolute().parents[:2] if source.files else ():
-        try:
-            if (files := truth_files(folder)) and open_source(folder).files[0].samefile(
-                source.files[0]
-            ):
+    own = [path.absolute() for path in source.files]
+    for folder in own[0].parents[:2] if own else ():
+        with suppress(KeepsightError, PermissionError):  # not a sequence's folder after all
+            if (files := truth_files(folder)) and open_source(folder).files == own:
                 return files
-        except (KeepsightError, PermissionError):  # not a sequence's folder after all
-            continue
     return []
 
 

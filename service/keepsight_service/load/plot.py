@@ -44,7 +44,11 @@ def _plot(
         latency.plot(x, values, marker=".", label=name)
     if report.goal:
         latency.axhline(report.goal["ms"], color="grey", linestyle="--", label="goal")
-    latency.set(title=title, ylabel="Latency, ms", yscale="log")
+    latency.set(title=title, ylabel="Latency, ms")
+    if latency.dataLim.y1 > 30 * latency.dataLim.y0:  # or an overload would flatten the rest
+        latency.set_yscale("log")
+    else:
+        latency.set_ylim(bottom=0)
     latency.yaxis.set_major_formatter("{x:g}")
     latency.legend()
     rates = [point[2] for point in points]

@@ -1,0 +1,121 @@
+"""What the service benchmarks share: their input, their servers, and how they compare."""
+
+import itertools
+import os
+import statistics
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from websockets.sync.client import connect
+
+from keepsight import Box
+from keepsight.evaluation.scene import Scene
+from keepsight.evaluation.sequences import load_sequence
+from keepsight_service.load.clip import Clip, encode
+from tests.support.programs import free_port
+from tests.support.servers import Process, ServerProcess
+
+KEEPSIGHT = [sys.executable, "-m", "keepsight_service"]
+CORES = sorted(os.sched_getaffinity(0))
+
+
+@dataclass(frozen=True)
+class Options:
+    nanotrack: Path | None
+    sequence: Path | None
+    quick: bool
+
+    def pick(self, full, quick):
+        return quick if self.quick else full
+
+    def frames(self, size=(640, 480), count=200):
+        """BGR frames of the sequence, or of the generated scene, and their boxes, at a size."""
+        if self.sequence is None:
+            scene = Scene(count, size, occluder=False)
+            return list(scene), scene.truth
+        sequence = load_sequence(self.sequence)
+        frames = list(itertools.islice(sequence, count))
+        scale = np.tile(np.divide(size, frames[0].shape[1::-1]), 2)
+        truth = next(iter(sequence.truths.values()))[: len(frames)] * scale
+        return [cv2.resize(frame, size) for frame in frames], [Box(*row) for row in truth.tolist()]
+
+    def clip(self, size=(640, 480)):
+        frames, truth = self.frames(size)
+        return Clip([encode(frame) for frame in frames], truth[:1], np.array(truth)[:, None])
+
+
+class BaselineProcess(ServerProcess):
+    def __init__(self, nanotrack=None):
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        weights = ["--nanotrack", nanotrack.resolve()] if nanotrack else []
+        script = Path(__file__).with_name("baseline.py")
+        Process.__init__(self, [sys.executable, script, "--port", str(port), *weights])
+
+
+@contextmanager
+def on_one_core(*servers):
+    """Run the servers on the last core, one at work at a time, and this process on the others."""
+    with ExitStack() as stack:
+        stack.callback(os.sched_setaffinity, 0, CORES)
+        os.sched_setaffinity(0, CORES[-1:])  # which the servers inherit
+        started = [stack.enter_context(server) for server in servers]
+        os.sched_setaffinity(0, CORES[:-1] or CORES)
+        yield started
+
+
+def open_socket(server, path):
+    return connect(server.url.replace("http", "ws") + path, compression=None, proxy=None)
+
+
+def exchange(socket, message):
+    socket.send(message)
+    return socket.recv(decode=False)
+
+
+def looping(clip):
+    """The frames after the first, forwards and backwards for ever."""
+    return (clip.frames[clip.index(seq)] for seq in itertools.count(1))
+
+
+def timed(action, *arguments, **options):
+    """Milliseconds taken, and what was returned."""
+    began = time.perf_counter()
+    value = action(*arguments, **options)
+    return 1000 * (time.perf_counter() - began), value
+
+
+def median_over(seconds, measure):
+    """The median of as many calls of `measure` as fit in the time."""
+    deadline, values = time.perf_counter() + seconds, [measure()]
+    while time.perf_counter() < deadline:
+        values.append(measure())
+    return statistics.median(values)
+
+
+class Rounds:
+    """Measures each entry in turn, several times over, so that drift in speed touches all alike."""
+
+    def __init__(self, count, measures):
+        self._rounds = [{name: each() for name, each in measures.items()} for _ in range(count)]
+
+    def median(self, name):
+        return statistics.median(each[name] for each in self._rounds)
+
+    def ratio(self, name, reference):
+        return statistics.median(each[name] / each[reference] for each in self._rounds)
+
+
+def show(label, value, note=""):
+    print(f"  {label:<46}{value:>16}   {note}".rstrip(), flush=True)
+
+
+def against(value, *, at_least=None, at_most=None, unit="×"):
+    met = value >= at_least if at_most is None else value <= at_most
+    bound = f"≥ {at_least:g}" if at_most is None else f"≤ {at_most:g}"
+    return f"goal {bound}{unit}: {'met' if met else 'MISSED'}"

@@ -1,0 +1,59 @@
+import json
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.support.programs import wait_until
+from tests.support.servers import metric
+
+pytestmark = pytest.mark.usefixtures("box")
+
+
+def test_a_run_prints_a_table_and_draws_a_plot(keepsight, server_url):
+    status, out, _ = keepsight(
+        f"load clip --server {server_url} --sessions 2 --fps 10 --duration 1 "
+        "--plot run.svg --goal-ms 5000"
+    )
+    assert status == 0
+    for fact in ("20 due, 20 tracked", "Server: decode", "success 1.000", "5000 ms: met"):
+        assert fact in out
+    assert "p99" in Path("run.svg").read_text()
+
+
+def test_a_missed_goal_is_a_failure(keepsight, server_url):
+    status, out, _ = keepsight(f"load clip --server {server_url} --duration 0.1 --goal-ms 0 --json")
+    assert (status, json.loads(out)["goal_met"]) == (1, False)
+
+
+def test_errors_are_a_failure_and_the_first_is_shown(keepsight, server_url):
+    Path("clip/2.jpg").write_text("junk")
+    status, _, err = keepsight(f"load clip --server {server_url} --duration 0.1")
+    assert (status, "not a JPEG" in err) == (1, True)
+
+
+def test_capacity_is_found(keepsight, serve):
+    status, out, _ = keepsight(
+        f"load clip --server {serve(max_sessions=3)} --duration 0.1 --find-capacity "
+        "--goal-ms 5000 --plot found.svg"
+    )
+    assert status == 0
+    assert "3 streams at 30 fps" in out
+    assert "Streams" in Path("found.svg").read_text()
+
+
+def test_no_capacity_is_a_failure(keepsight, server_url):
+    line = f"load clip --server {server_url} --duration 0.1 --find-capacity --goal-ms 0 --json"
+    status, out, _ = keepsight(line)
+    assert (status, json.loads(out)["capacity"]) == (1, 0)
+
+
+def test_ctrl_c_reports_so_far_and_closes_the_sessions(start, serve):
+    url = serve()
+    process = start(f"load clip --server {url} --duration 600 --json")
+    wait_until(lambda: metric(url, "keepsight_frames_total") > 3, seconds=60)
+    process.send_signal(signal.SIGINT)
+    report = json.loads(process.stdout.read())
+    assert process.wait(30) == 130
+    assert report["results"] == report["frames_due"] >= 3
+    assert metric(url, "keepsight_sessions") == 0

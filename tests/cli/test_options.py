@@ -1,0 +1,29 @@
+import shlex
+
+import pytest
+
+from keepsight_service.cli.options import join_boxes, parse_boxes, parse_params
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "-5,2.5,30,40",
+        "'-5 2.5 30 40'",
+        "-5 2.5 30 40",
+        "-5, 2.5, 30, 40",
+        "[ -5, 2.5, 30, 40 ]",
+        "'(-5; 2.5; 30; 40)'",
+    ],
+)
+def test_a_box_may_be_typed_in_many_ways(typed):
+    _, box, camera = join_boxes(shlex.split(f"--box {typed} 0"))
+    assert (parse_boxes([box]), camera) == ([(-5, 2.5, 30, 40)], "0")
+
+
+def test_a_box_may_follow_an_equals_sign():
+    assert join_boxes(["--box=1", "2", "3", "4", "-o"]) == ["--box=1 2 3 4", "-o"]
+
+
+def test_params_are_json_or_else_text():
+    assert parse_params(["a=1.5", "b = false", "c=grey"]) == {"a": 1.5, "b": False, "c": "grey"}
