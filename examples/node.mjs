@@ -1,0 +1,24 @@
+// Track from Node 18 or later, with no packages, and print each result as a line of JSON.
+//
+//   node examples/node.mjs 111,98,25,101 frames/*.jpg
+
+import { readFile } from "node:fs/promises";
+
+const [box, first, ...rest] = process.argv.slice(2);
+const server = process.env.KEEPSIGHT_SERVER ?? "http://127.0.0.1:8000";
+const key = process.env.KEEPSIGHT_API_KEY;
+const headers = key ? { Authorization: `Bearer ${key}` } : {};
+
+async function post(path, file) {
+  const response = await fetch(server + path, { method: "POST", headers, body: await readFile(file) });
+  const reply = await response.json();
+  if (!response.ok) throw new Error(`${file}: ${reply.detail}`);
+  return reply;
+}
+
+const { id } = await post(`/v1/sessions?box=${box}`, first);
+try {
+  for (const file of rest) console.log(JSON.stringify(await post(`/v1/sessions/${id}/frames`, file)));
+} finally {
+  await fetch(`${server}/v1/sessions/${id}`, { method: "DELETE", headers });
+}
