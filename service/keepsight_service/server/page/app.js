@@ -35,6 +35,7 @@ function hint() {
   if (editor.draft) return "Drag a new box, or use the keys: arrows move, Shift+arrows resize, Enter keeps, Esc cancels.";
   if (player.source.ended && !player.playing) return "That was the last frame. Download the boxes, or rewind.";
   if (!player.targets.size) return "Drag a box around something.";
+  if (player.playing && player.log.empty) return "Waiting for the server…";
   if (player.playing) return "To correct a box, pause and draw over it.";
   return "Press Play to follow. Draw over a box to correct it, or elsewhere to add one.";
 }

@@ -4,7 +4,7 @@
 //   const { targets } = await session.update(video);
 
 const JPEG_QUALITY = 0.92;
-const REPLY_TIMEOUT_MS = 20_000;
+const TIMEOUT_MS = { open: 90_000, message: 20_000 }; // a new server may first compile its kernels
 const utf8 = new TextEncoder();
 
 /** A refusal, with the server's stable `code`, or a lost connection, with `"disconnected"`. */
@@ -29,7 +29,7 @@ export class Session {
   #apiKey;
   #socket;
   #size;
-  #canvas = new OffscreenCanvas(1, 1);
+  #canvas = document.createElement("canvas");
   #turn = Promise.resolve();
 
   /**
@@ -42,7 +42,7 @@ export class Session {
     const session = new Session();
     session.#server = String(server).replace(/\/$/, "");
     session.#apiKey = apiKey;
-    const image = await session.#encode(frame);
+    const image = session.#encode(frame);
     try {
       await session.#connect(settings);
       session.latest = await session.#send({ set: { ...boxes } }, image);
@@ -88,13 +88,13 @@ export class Session {
     if (sameSize && !set && this.latest.window) {
       const part = elapsed === 1 ? this.latest.window : doubled(this.latest.window, size);
       try {
-        const image = await this.#encode(frame, part);
+        const image = this.#encode(frame, part);
         return (this.latest = await this.#send({ ...header, origin: [part.x, part.y] }, image));
       } catch (error) {
         if (error.code !== "window_too_small") throw error;
       }
     }
-    this.latest = await this.#send(header, await this.#encode(frame));
+    this.latest = await this.#send(header, this.#encode(frame));
     this.#size = size;
     return this.latest;
   }
@@ -106,7 +106,9 @@ export class Session {
     }
     Object.assign(this.#canvas, { width: part.width, height: part.height });
     this.#canvas.getContext("2d", { alpha: false }).drawImage(frame, -part.x, -part.y);
-    return this.#canvas.convertToBlob({ type: "image/jpeg", quality: JPEG_QUALITY });
+    // toBlob waits for idle time, which Chromium may not give it for a whole second.
+    const text = atob(this.#canvas.toDataURL("image/jpeg", JPEG_QUALITY).split(",")[1]);
+    return new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
   }
 
   #connect({ params, ...settings }) {
@@ -140,7 +142,7 @@ export class Session {
         reject(new KeepsightError("disconnected", `no answer from the server at ${this.#server}`));
       };
       if (this.#socket.readyState === WebSocket.CLOSED) fail();
-      timer = setTimeout(fail, REPLY_TIMEOUT_MS);
+      timer = setTimeout(fail, TIMEOUT_MS[type]);
       this.#socket.addEventListener(type, resolve, { signal: settled.signal });
       this.#socket.addEventListener("close", fail, { signal: settled.signal });
     }).finally(() => {
