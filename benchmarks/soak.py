@@ -1,0 +1,197 @@
+"""Good streams mixed with bad input and dropped connections, under a memory cap.
+
+    python -m benchmarks.soak [--minutes 10] [--cameras 8] [--fps 10] [--memory-mb 1024]
+
+It fails unless every good frame gets the library's box, every bad one gets a refusal, and the
+server's memory stays flat. Needs Linux and redis-server.
+"""
+
+import argparse
+import asyncio
+import itertools
+import json
+import random
+import statistics
+import sys
+from collections import Counter
+from contextlib import suppress
+
+import httpx
+import psutil
+from websockets.asyncio.client import connect
+
+from keepsight.errors import FrameError
+from keepsight_service.client import AsyncClient
+from keepsight_service.protocol import Header, pack
+from tests.support.clips import Clip, boxes_of, decoded, library_boxes
+from tests.support.servers import RedisProcess, ServerProcess, metric
+
+IDLE_SECONDS = 20  # so that abandoned sessions expire as fast as they come, early in the run
+FLAT_MB = 8
+TRACKERS = ("fssl-ct", "sparse-pf")
+
+
+class Soak:
+    def __init__(self, server, fps):
+        self.server = server
+        self.fps = fps
+        self.counts = Counter()
+        self.failures = Counter()
+        self.random = random.Random(0)
+        self.clip = clip = Clip(120, (640, 480))
+        self.expected = {
+            (name, kind): library_boxes(frames, clip.box, name)
+            for name in TRACKERS
+            for kind, frames in [("frames", clip.frames), ("jpegs", map(decoded, clip.jpegs))]
+        }
+
+    def bad_image(self):
+        jpeg = self.random.choice(self.clip.jpegs)
+        return self.random.choice([b"", jpeg[: len(jpeg) // 2], self.random.randbytes(50_000)])
+
+    def bad_message(self):
+        wrong_length = pack(Header(format="bgr24", width=640, height=480), bytes(300_000))
+        no_box = pack(Header(set={"0": (5, 5, 0, 0)}), self.clip.jpegs[1])
+        return self.random.choice([self.bad_image(), wrong_length, no_box, b"KSF1\xff\xff\xff\xff"])
+
+    async def camera(self, client, tracker, kind):
+        """One session, from start to end, with a bad frame now and then between the good."""
+        first, *rest = getattr(self.clip, kind)
+        async with client.open(first, self.clip.box, tracker=tracker) as session:
+            for frame, expected in zip(rest, self.expected[tracker, kind], strict=True):
+                await asyncio.sleep(self.random.uniform(0.5, 1.5) / self.fps)
+                if self.random.random() < 0.05:
+                    with suppress(FrameError):
+                        await session.update(self.bad_image())
+                        raise AssertionError("a bad frame was tracked")
+                    self.counts["bad inputs refused"] += 1
+                assert boxes_of([await session.update(frame)]) == [expected], "a different box"
+                self.counts["good frames"] += 1
+
+    async def bad_request(self, http):
+        route = self.random.choice(
+            ["/v1/sessions", "/v1/sessions/restore", "/v1/sessions/0/frames"]
+        )
+        response = await http.post(route, params=self.clip.query, content=self.bad_message())
+        assert response.is_client_error, f"HTTP {response.status_code} from {route}"
+        self.counts["bad inputs refused"] += 1
+        await asyncio.sleep(0.2)
+
+    async def careless_stream(self):
+        """Sends rubbish, then frames whose results it never reads, and leaves without a word."""
+        mode = self.random.choice(["every", "latest"])
+        url = (
+            f"ws://127.0.0.1:{self.server.port}/v1/stream?box={self.clip.query['box']}&mode={mode}"
+        )
+        socket = await connect(url, proxy=None)
+        for message, reply in [
+            (self.clip.jpegs[0], "session"),
+            ("text", "error"),
+            (self.bad_message(), "error"),
+        ]:
+            await socket.send(message)
+            assert json.loads(await socket.recv())["type"] == reply, f"no {reply} message"
+        for jpeg in self.clip.jpegs[1:8]:
+            await socket.send(jpeg)
+        socket.transport.abort()
+        self.counts.update({"bad inputs refused": 2, "sessions abandoned": 1})
+        await asyncio.sleep(1)
+
+    async def half_an_upload(self):
+        _, writer = await asyncio.open_connection("127.0.0.1", self.server.port)
+        head = "POST /v1/sessions?box=9,9,50,50 HTTP/1.1\r\nHost: localhost\r\n"
+        writer.write(f"{head}Content-Length: 2000000\r\n\r\n".encode() + bytes(1_000_000))
+        await asyncio.sleep(1)
+        writer.transport.abort()
+        self.counts["uploads cut short"] += 1
+
+    async def relay(self, client_reader, client_writer):
+        """A network between the cameras and the server, which cuts each stream within seconds."""
+        request = await client_reader.readline()
+        server_reader, server_writer = await asyncio.open_connection("127.0.0.1", self.server.port)
+        server_writer.write(request)
+        lifetime = self.random.uniform(0.5, 10) if b"/stream" in request else None
+        ways = [(client_reader, server_writer), (server_reader, client_writer)]
+        copies = [asyncio.create_task(copy(*way)) for way in ways]
+        ended, _ = await asyncio.wait(copies, timeout=lifetime, return_when=asyncio.FIRST_COMPLETED)
+        self.counts["streams cut"] += not ended
+        for _, writer in ways:
+            writer.transport.abort()
+
+    async def repeat(self, stop, action, *arguments):
+        while not stop.is_set():
+            try:
+                async with asyncio.timeout(60 + 2 * len(self.clip.frames) / self.fps):
+                    await action(*arguments)
+            except Exception as error:
+                self.failures[f"{action.__name__}: {error!r}"] += 1
+                await asyncio.sleep(1)
+
+    async def run(self, seconds, cameras):
+        """Returns the server's resident memory at each second, in MB."""
+        process, stop, memory = psutil.Process(self.server.process.pid), asyncio.Event(), []
+        async with (
+            await asyncio.start_server(self.relay, "127.0.0.1") as relay,
+            AsyncClient(f"http://127.0.0.1:{relay.sockets[0].getsockname()[1]}") as client,
+            httpx.AsyncClient(base_url=self.server.url, trust_env=False) as http,
+            asyncio.TaskGroup() as group,
+        ):
+            kinds = itertools.islice(itertools.cycle(self.expected), cameras)
+            for job in [
+                *((self.camera, client, *kind) for kind in kinds),
+                (self.bad_request, http),
+                (self.careless_stream,),
+                (self.half_an_upload,),
+            ]:
+                group.create_task(self.repeat(stop, *job))
+            for second in range(1, seconds + 1):
+                await asyncio.sleep(1)
+                memory.append(process.memory_info().rss / 2**20)
+                if second % 60 == 0:
+                    print(f"minute {second // 60:>3}: {memory[-1]:.1f} MB", flush=True)
+            stop.set()
+        await asyncio.sleep(0.1)  # for the relays to see that the client has closed
+        return memory
+
+
+async def copy(reader, writer):
+    with suppress(ConnectionError):
+        while data := await reader.read(2**16):
+            writer.write(data)
+            await writer.drain()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--cameras", type=int, default=8)
+    parser.add_argument("--fps", type=float, default=10)
+    parser.add_argument("--memory-mb", type=int, default=1024, help="the server's RLIMIT_DATA")
+    arguments = parser.parse_args()
+
+    with (
+        RedisProcess() as redis,
+        ServerProcess(redis=redis.url, idle_seconds=IDLE_SECONDS, workers=2) as server,
+    ):
+        cap = arguments.memory_mb * 2**20
+        psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_DATA, (cap, cap))
+        soak = Soak(server, arguments.fps)
+        memory = asyncio.run(soak.run(round(60 * arguments.minutes), arguments.cameras))
+        if errors := metric(server.url, "keepsight_errors_total", code="internal_error"):
+            soak.failures["internal errors in the server"] = int(errors)
+
+    fifth = len(memory) // 5  # the first is the warm-up
+    early, late = statistics.median(memory[fifth : 2 * fifth]), statistics.median(memory[-fifth:])
+    for name, count in sorted(soak.counts.items()):
+        print(f"{count:>9,} {name}")
+    print(f"Memory: {early:.1f} MB early, {late:.1f} MB late, {max(memory):.1f} MB at most")
+    if late - early > FLAT_MB:
+        soak.failures[f"memory grew by more than {FLAT_MB} MB"] = 1
+    for failure, count in soak.failures.items():
+        print(f"FAILED {count} times: {failure}")
+    print(f"{soak.failures.total()} failures")
+    sys.exit(bool(soak.failures))
+
+
+if __name__ == "__main__":
+    main()
