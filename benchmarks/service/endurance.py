@@ -53,7 +53,7 @@ def resident_mb(server):
 
 def idle_memory(options):
     """Memory of an idle one-target session that has tracked some frames."""
-    clip, count = options.clip(SMALL), options.pick(1000, 100)
+    clip, count = options.clip(SMALL), options.pick(1000, 300)
     box = ",".join(map(str, clip.boxes[0]))
 
     def leave_session(server, tracker):

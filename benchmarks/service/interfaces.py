@@ -5,11 +5,11 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 
@@ -28,7 +28,8 @@ from benchmarks.service.harness import (
 from keepsight.media.render import VideoWriter
 from keepsight_service.load.clip import Clip
 from keepsight_service.protocol import parse_message
-from tests.support.servers import ServerProcess
+from tests.support.programs import free_port
+from tests.support.servers import Process, ServerProcess
 
 PLAIN_LOOP = """
 import sys, cv2, keepsight
@@ -43,23 +44,33 @@ def run_ms(*command):
     return timed(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)[0]
 
 
+def is_ready(port):
+    """Cheap, unlike a new httpx client, so that asking takes no time from the server."""
+    with suppress(ConnectionError), closing(HTTPConnection("127.0.0.1", port)) as http:
+        http.request("GET", "/readyz")
+        return http.getresponse().status == 200
+    return False
+
+
+def seconds_to_ready(**variables):
+    port = free_port()
+    process = Process([*KEEPSIGHT, "serve", "--port", str(port)], os.environ | variables)
+    process.is_ready = partial(is_ready, port)
+    began = time.perf_counter()
+    with process:
+        return time.perf_counter() - began
+
+
 def startup(options):
     """From starting a process to /readyz, and to the end of `keepsight --help`."""
-
-    def seconds_to_ready():
-        server = ServerProcess()
-        ms = timed(server.start)[0]
-        server.kill()
-        return ms / 1000
-
     seconds_to_ready()  # fills the cache
     cached = statistics.median(seconds_to_ready() for _ in range(3))
     show("ready, kernels cached", f"{cached:.2f} s", against(cached, at_most=3, unit=" s"))
     helped = statistics.median(run_ms(*KEEPSIGHT, "--help") for _ in range(11)) / 1000
     show("keepsight --help", f"{helped:.3f} s", against(helped, at_most=0.3, unit=" s"))
     if not options.quick:
-        with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
-            cold = seconds_to_ready()
+        with tempfile.TemporaryDirectory() as empty:
+            cold = seconds_to_ready(NUMBA_CACHE_DIR=empty)
         show("ready, nothing cached", f"{cold:.1f} s", against(cold, at_most=45, unit=" s"))
 
 

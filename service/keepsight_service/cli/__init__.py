@@ -1,5 +1,6 @@
 """The `keepsight` command. Nothing heavy is imported until a command runs, to keep help quick."""
 
+import gc
 import sys
 from typing import NoReturn
 
@@ -10,7 +11,9 @@ from keepsight_service.cli.options import join_boxes
 
 
 def main() -> NoReturn:
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # or Python spends 0.15 s collecting numba's objects on the way out
+    sys.exit(status)
 
 
 def run(arguments: list[str]) -> int:

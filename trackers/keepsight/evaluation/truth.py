@@ -1,8 +1,10 @@
 """Ground-truth files, as benchmarks publish them and as people save them."""
 
+import csv
 import math
 import re
 import reprlib
+from collections import deque
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ Boxes = NDArray[np.float64]
 
 _ABSENT = [math.nan] * 4
 _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "null", "none"}
+_COMMENT_OR_BRACKET = re.compile(r"(^| )#(?!N/A|\S+[!?]).*|[][()]")  # `#REF!` is no comment
 _COLUMNS = {
     "x": {"x", "left", "x1", "xmin", "xtl"},
     "y": {"y", "top", "y1", "ymin", "ytl"},
@@ -23,6 +26,7 @@ _COLUMNS = {
     "right": {"right", "x2", "xmax", "xbr"},
     "bottom": {"bottom", "y2", "ymax", "ybr"},
 }
+_SIZES = [("width", "height"), ("right", "bottom")]
 
 
 def read_truth(path: Path) -> Boxes:
@@ -30,7 +34,7 @@ def read_truth(path: Path) -> Boxes:
     text = path.read_text("utf-8-sig", errors="replace")
     try:
         boxes = _parse(text)
-    except ValueError as error:
+    except (ValueError, csv.Error) as error:
         raise KeepsightError(f"{path}: {error}") from None
     if path.name.lower().startswith("groundtruth_rect"):
         boxes[:, :2] -= 1
@@ -43,49 +47,54 @@ def _parse(text: str) -> Boxes:
     lines = {
         number: line
         for number, whole in enumerate(text.splitlines(), 1)
-        if (line := re.sub(r"(^| )#(?!N/A).*|[][()\"']", "", whole)).strip()
+        if (line := _COMMENT_OR_BRACKET.sub("", whole)).strip()
     }
-    _refuse_ambiguous_commas(list(lines.values()))
-    rows = [(number, _fields(line)) for number, line in lines.items()]
+    rows = deque((number, _fields(line)) for number, line in lines.items())
     while rows and not any(rows[-1][1]):  # a spreadsheet's empty rows
         rows.pop()
     columns: dict[str, int] = {}
-    boxes: list[list[float]] = []
+    while rows and _is_heading(rows[0][1], after_header=bool(columns)):
+        columns = _named_columns(rows.popleft()[1]) or columns
+    if lines and not rows:
+        raise ValueError("no line is a box; write x, y, width, height on a line for each frame")
+    _check_commas([field for _, fields in rows for field in fields])
+    boxes = []
     for number, fields in rows:
-        if not boxes and not columns and _is_heading(fields):
-            columns = _named_columns(fields)
-            continue
         try:
             boxes.append(_box(fields, columns))
         except ValueError as error:
             raise ValueError(f"line {number}, {reprlib.repr(lines[number])}, {error}") from None
-    if rows and not boxes:
-        raise ValueError("no line is a box; write x, y, width, height on a line for each frame")
     return np.array(boxes, np.float64).reshape(-1, 4)
 
 
-def _refuse_ambiguous_commas(lines: list[str]) -> None:
-    paired = [line for line in lines if re.fullmatch(r"(-?\d+,\d+([;\s]+|$)){4}", line.strip())]
-    if paired and len(paired) == sum(not _is_heading(_fields(line)) for line in lines):
+def _fields(line: str) -> list[str]:
+    marks = [mark for mark in ";\t," if mark in line.strip()]
+    if not marks or re.fullmatch(r" *(-?[\d.]+(,\d+)?( +|$)){4,}", line):
+        return line.replace('"', "").lower().split()
+    (fields,) = csv.reader([line.lower()], delimiter=marks[0], skipinitialspace=True)
+    return [field.strip(" \t,") for field in fields]
+
+
+def _check_commas(fields: list[str]) -> None:
+    """A comma left inside a number is a decimal comma, unless it might be something else."""
+    numbers = [field for field in fields if re.fullmatch(r"-?\d[\d.,]*", field)]
+    commas = [number for number in numbers if "," in number]
+    if commas and (
+        len(commas) == len(numbers)  # corners, as x,y;x,y;x,y;x,y
+        or any("." in number for number in numbers)
+        or all(re.fullmatch(r"-?[1-9],\d{3}", number) for number in commas)
+    ):
         raise ValueError(
-            f"{paired[0]!r} could be four corners or four numbers with decimal commas; "
-            "use decimal points, and one kind of separator"
+            f"the comma in {commas[0]!r} could mark decimals, thousands or two numbers; "
+            "use decimal points, one kind of separator, and no thousands separator"
         )
 
 
-def _fields(line: str) -> list[str]:
-    """Between semicolons, tabs or spaces, a comma inside a number is a decimal comma."""
-    if re.search(r"[;\t]|\d +[-\d]", line) and "." not in line:
-        line = re.sub(r"(?<![\d,])(\d+),(\d+)(?![\d,])", r"\1.\2", line)
-    fields = re.split(r"[,;\t]", line) if re.search(r"[,;\t]", line.strip()) else line.split()
-    return [field.strip().lower() for field in fields]
-
-
-def _is_heading(fields: list[str]) -> bool:
+def _is_heading(fields: list[str], *, after_header: bool) -> bool:
     """A title or header is mostly words; a box, even a mistyped one, is mostly numbers."""
     words = " ".join(fields).split()
-    numbers = sum(bool(re.fullmatch(r"nan|[-+.\de]*\d\.?", word)) for word in words)
-    return 2 * numbers <= len(words)
+    numbers = sum(bool(re.fullmatch(r"nan|[-+.,\de]*\d\.?", word)) for word in words)
+    return numbers == 0 if after_header else 2 * numbers <= len(words)
 
 
 def _named_columns(header: list[str]) -> dict[str, int]:
@@ -97,9 +106,13 @@ def _named_columns(header: list[str]) -> dict[str, int]:
         for column, spellings in _COLUMNS.items()
         if name in spellings
     }
-    sized = {"x", "y", "width", "height"} <= columns.keys()
-    cornered = {"x", "y", "right", "bottom"} <= columns.keys() and "x3" not in names
-    return columns if sized or cornered else {}
+    if len(columns) < 3 or "x3" in names:
+        return {}
+    if not any({"x", "y", *size} <= columns.keys() for size in _SIZES):
+        raise ValueError(
+            f"the header names only {', '.join(columns)}; a box needs x, y, width and height"
+        )
+    return columns
 
 
 def _box(fields: list[str], columns: dict[str, int]) -> list[float]:
@@ -132,6 +145,6 @@ def _box(fields: list[str], columns: dict[str, int]) -> list[float]:
 
 def _number(field: str) -> float:
     try:
-        return math.nan if field in _NO_VALUE else float(field)
+        return math.nan if field in _NO_VALUE else float(field.replace(",", "."))
     except ValueError:
         raise ValueError(f"has {reprlib.repr(field)} where a number belongs") from None
