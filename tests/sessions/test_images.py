@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
+from keepsight import Size
 from keepsight.errors import FrameError
 from keepsight.evaluation.scene import Scene
-from keepsight.media.images import PixelLimitError, decode_image
+from keepsight.media.images import PixelLimitError, decode_image, decode_top
 from tests.support.clips import encoded
 
 BGR = Scene(1, (96, 64))[0]
@@ -86,6 +87,37 @@ def test_a_phones_jpeg_is_turned_as_displayed(orientation):
     file = saved("JPEG", exif=exif(orientation))
     displayed = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(file))))
     assert cv2.absdiff(decode_image(file).pixels, displayed[..., ::-1]).mean() < 1
+
+
+@pytest.mark.parametrize(
+    "file",
+    [saved("JPEG", subsampling=kind) for kind in (0, 1, 2)]
+    + [saved("JPEG", "L"), saved("JPEG", "CMYK"), saved("JPEG", optimize=True)],
+    ids=["4:4:4", "4:2:2", "4:2:0", "grey", "CMYK", "optimised"],
+)
+def test_the_top_of_a_jpeg_decodes_to_the_same_pixels_in_silence(file, capfd):
+    whole = decode_image(file).pixels
+    for rows in range(1, 47):
+        top = decode_top(file, Size(96, 64), rows)
+        assert rows <= len(top) < 64
+        assert np.array_equal(top[:rows], whole[:rows])
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        FILES["png"],
+        FILES["progressive jpeg"],
+        FILES["jpeg"][:-9],
+        saved("JPEG", exif=exif(3)),
+        saved("JPEG", restart_marker_rows=1),
+        encoded(BGR[:, :80]),
+    ],
+    ids=["PNG", "progressive", "truncated", "turned", "restart markers", "another size"],
+)
+def test_other_images_are_left_to_be_decoded_whole(file):
+    assert decode_top(file, Size(96, 64), 10) is None
 
 
 def test_a_grey_file_stays_grey():

@@ -20,9 +20,10 @@ from websockets.exceptions import WebSocketException
 
 from keepsight import KeepsightError
 from keepsight_service.client.base import BaseClient, BaseSession
-from keepsight_service.client.frames import Changes, Frame, Image
+from keepsight_service.client.frames import Frame, Image
 from keepsight_service.client.options import Boxes
 from keepsight_service.protocol import FrameResult, SessionInfo
+from keepsight_service.protocol.envelope import Changes
 
 _Frames = Iterable[Image | Frame] | AsyncIterable[Image | Frame]
 

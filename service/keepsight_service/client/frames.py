@@ -1,6 +1,5 @@
 """Turning a caller's frame into a message, with no more pixels than the trackers will read."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,12 +11,11 @@ from pydantic import ValidationError
 from keepsight import Size, Window
 from keepsight.errors import FrameError
 from keepsight_service.protocol import Header, pack
-from keepsight_service.protocol.envelope import header_error
+from keepsight_service.protocol.envelope import Changes, header_error
 
 Image = NDArray[Any] | bytes | bytearray | memoryview
 """A uint8 array (H×W grey, H×W×3 BGR or H×W×4 BGRA), or the bytes of an image file."""
 
-Changes = Mapping[str, Sequence[float] | None]
 Encoding = Literal["raw", "png", "jpeg"]
 
 _JPEG_BLOCK = 16

@@ -12,9 +12,10 @@ from websockets.sync.client import ClientConnection, connect
 
 from keepsight import KeepsightError
 from keepsight_service.client.base import BaseClient, BaseSession
-from keepsight_service.client.frames import Changes, Frame, Image
+from keepsight_service.client.frames import Frame, Image
 from keepsight_service.client.options import Boxes
 from keepsight_service.protocol import FrameResult, SessionInfo
+from keepsight_service.protocol.envelope import Changes
 
 
 class Client(BaseClient):

@@ -1,6 +1,7 @@
 """A frame on the wire: an image file, or `KSF1`, a length, a JSON header and a payload."""
 
 import struct
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
@@ -17,6 +18,8 @@ PixelFormat = Literal["gray8", "bgr24", "rgb24", "rgba32"]
 Seq = Annotated[int, Field(ge=0, le=MAX_SEQ)]
 Timestamp = Annotated[int, Field(ge=-(2**64), le=2**64)] | FiniteFloat
 TargetId = Annotated[str, Field(min_length=1, max_length=64)]
+Changes = Mapping[str, Sequence[float] | None]
+"""A box for each target to correct or add, and None for each to remove."""
 _Length = Annotated[int, Field(ge=1, lt=2**31)]
 _Offset = Annotated[int, Field(ge=0, lt=2**31)]
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from keepsight import Size
+from keepsight import Size, Window
 from keepsight.errors import FrameError
-from keepsight.media.images import Decoded, Levels, check_pixels, decode_image
+from keepsight.media.images import Decoded, Levels, check_pixels, decode_image, decode_top
 from keepsight_service.protocol import Header
 
 Image = bytes | memoryview | NDArray[np.uint8]
@@ -18,6 +18,13 @@ _RAW_LAYOUTS = {
     "rgb24": (3, slice(None, None, -1)),
     "rgba32": (4, slice(2, None, -1)),
 }
+
+
+def read_top(image: Image, header: Header, size: Size, window: Window) -> NDArray[np.uint8] | None:
+    """A whole frame of the usual size, decoded only as far down as `window`, where that can be."""
+    if isinstance(image, np.ndarray) or header.format or header.origin:
+        return None
+    return decode_top(image, size, window.y + window.height)
 
 
 def read_pixels(image: Image, header: Header, levels: Levels | None, max_pixels: int) -> Decoded:

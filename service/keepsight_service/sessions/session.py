@@ -23,10 +23,10 @@ from keepsight_service.protocol import (
     Target,
     Timing,
 )
-from keepsight_service.protocol.envelope import MAX_SEQ, NO_HEADER
+from keepsight_service.protocol.envelope import MAX_SEQ, NO_HEADER, Changes
 from keepsight_service.protocol.messages import RESULTS_KEPT
 from keepsight_service.sessions.limits import Limits
-from keepsight_service.sessions.pixels import Image, read_pixels
+from keepsight_service.sessions.pixels import Image, read_pixels, read_top
 
 DEFAULT_LIMITS = Limits()
 
@@ -143,28 +143,32 @@ class Session:
         header: Header,
         seq: int,
         elapsed: int,
-        changes: Mapping[str, Sequence[float] | None],
+        changes: Changes,
         received: float | None,
         dropped: Sequence[int],
     ) -> FrameResult:
         began = perf_counter()
-        pixels, levels = read_pixels(image, header, self.levels, self.limits.max_pixels)
+        continuing = [tracker for name, tracker in self.trackers.items() if name not in changes]
+        needed = self._window(continuing, elapsed)
+        origin, levels = header.origin, self.levels
+        if not changes and (top := read_top(image, header, self.size, needed)) is not None:
+            pixels, origin = top, (0, 0)
+        else:
+            pixels, levels = read_pixels(image, header, levels, self.limits.max_pixels)
         decoded = perf_counter()
 
         # All that can be refused comes before the first update.
-        continuing = [tracker for name, tracker in self.trackers.items() if name not in changes]
         if header.origin is not None:
             part = Window(*header.origin, pixels.shape[1], pixels.shape[0])
-            self._check_part(part, changes)
-            self._check_covers(part, continuing, elapsed)
+            self._check_part(part, needed if continuing else part, changes)
         trackers = self._changed_trackers(pixels, changes) if changes else self.trackers
 
         for tracker in continuing:
-            tracker.update(pixels, elapsed=elapsed, origin=header.origin)
+            tracker.update(pixels, elapsed=elapsed, origin=origin)
         self.trackers = trackers
-        if header.origin is None:
+        if origin is None:
             self.size = Size(pixels.shape[1], pixels.shape[0])
-        if header.origin is None or self.levels is None:
+        if origin is None or self.levels is None:
             self.levels = levels
 
         targets = [Target(name, *tracker.result) for name, tracker in trackers.items()]
@@ -184,7 +188,7 @@ class Session:
         windows = [tracker.window(elapsed) for tracker in trackers]
         return reduce(Window.union, windows) if windows else Window(0, 0, *self.size)
 
-    def _check_part(self, part: Window, changes: Mapping[str, Sequence[float] | None]) -> None:
+    def _check_part(self, part: Window, needed: Window, changes: Changes) -> None:
         if any(box is not None for box in changes.values()):
             raise WindowError("a frame that sets a box must be whole: send it without origin")
         if not Window(0, 0, *self.size).covers(part):
@@ -192,18 +196,14 @@ class Session:
                 f"a {part.width}×{part.height} part at origin ({part.x}, {part.y}) reaches outside "
                 f"the {self.size.width}×{self.size.height} frame; send a whole frame to resize"
             )
-
-    def _check_covers(
-        self, part: Window, trackers: Sequence["keepsight.Tracker"], elapsed: int
-    ) -> None:
-        if trackers and not part.covers(needed := self._window(trackers, elapsed)):
+        if not part.covers(needed):
             raise WindowError(
                 f"the part sent, {tuple(part)}, does not cover the window {tuple(needed)} "
                 "(x, y, width, height); send that, or the whole frame"
             )
 
     def _changed_trackers(
-        self, pixels: NDArray[np.uint8], changes: Mapping[str, Sequence[float] | None]
+        self, pixels: NDArray[np.uint8], changes: Changes
     ) -> dict[str, "keepsight.Tracker"]:
         """The trackers after a `set`. Corrected and new targets start afresh on this frame."""
         removed = {name for name, box in changes.items() if box is None}

@@ -2,7 +2,8 @@
 
 import re
 import struct
-from typing import NamedTuple, cast
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,6 +16,8 @@ MAX_PIXELS = 8192 * 8192
 
 _JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _JPEG_MAX_SEGMENTS = 4096
+_BASELINE, _SCAN, _RESTARTS, _EXIF = 0xC0, 0xDA, 0xDD, 0xE1
+_JPEG_NOT_PLAIN = _JPEG_FRAME_MARKERS - {_BASELINE} | {_RESTARTS, _EXIF}
 _BASE64_IMAGE = re.compile(rb'"?(data:|/9j/|iVBOR|UklGR|Qk[0-3])')
 
 
@@ -42,19 +45,47 @@ def decode_image(
     """Decode one image, or raise a FrameError that says what is wrong with it."""
     kind, size = _identify(memoryview(data))
     check_pixels(size, max_pixels)
-    try:
-        pixels = cv2.imdecode(
-            np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
-        )
-    except cv2.error:
-        pixels = None
+    pixels = _imdecode(data)
     if pixels is None:
         raise _damaged(kind)
     if pixels.dtype == np.uint16:
-        levels = _follow_levels(cast(NDArray[np.uint16], pixels), levels)
+        levels = _follow_levels(pixels, levels)
         gain = 255 / (levels.white - levels.black)
         pixels = cv2.addWeighted(pixels, gain, pixels, 0, -gain * levels.black, dtype=cv2.CV_8U)
-    return Decoded(cast(NDArray[np.uint8], pixels), levels)
+    return Decoded(pixels.astype(np.uint8, copy=False), levels)
+
+
+def decode_top(data: bytes | memoryview, size: Size, rows: int) -> NDArray[np.uint8] | None:
+    """At least the first `rows` rows of a plain JPEG of that size, just as `decode_image` has them.
+
+    A JPEG is coded from the top down, so one that claims to be shorter decodes in less time.
+    Gives None where that would save nothing or be wrong: any other image must be decoded whole.
+    """
+    height = (rows + 17) // 16 * 16  # whole blocks, with the row that chroma is blended from
+    if height >= size.height or (bytes(data[:2]), bytes(data[-2:])) != (b"\xff\xd8", b"\xff\xd9"):
+        return None
+    try:
+        segments = list(_jpeg_segments(memoryview(data)))
+    except (struct.error, ValueError):
+        return None
+    positions = dict(reversed(segments))
+    if positions.keys() & _JPEG_NOT_PLAIN or _BASELINE not in positions:
+        return None
+    at = positions[_BASELINE] + 5
+    if divmod(int.from_bytes(data[at : at + 4]), 2**16) != (size.height, size.width):
+        return None
+    # Without its end marker, or the decoder would find the unread rows and print a warning.
+    shorter = b"".join((data[:at], struct.pack(">H", height), data[at + 2 : -2]))
+    return _imdecode(shorter)
+
+
+def _imdecode(data: bytes | memoryview) -> NDArray[Any] | None:
+    try:
+        return cv2.imdecode(
+            np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
+        )
+    except cv2.error:
+        return None
 
 
 def check_pixels(size: Size, max_pixels: int) -> None:
@@ -92,19 +123,28 @@ def _identify(data: memoryview) -> tuple[str, Size]:
         raise _damaged(kind) from None
 
 
-def _jpeg_size(data: memoryview) -> Size:
+def _jpeg_segments(data: memoryview) -> Iterator[tuple[int, int]]:
+    """Each marker and its position, up to the first scan."""
     position = 2
     for _ in range(_JPEG_MAX_SEGMENTS):
         lead, marker, length = struct.unpack_from(">BBH", data, position)
         if lead != 0xFF or marker in (0x00, 0xFF):
             position += 1  # padding, which decoders skip
-        elif marker in _JPEG_FRAME_MARKERS:
-            height, width = struct.unpack_from(">HH", data, position + 5)
-            return Size(width, height)
         elif marker == 0x01 or 0xD0 <= marker <= 0xD9:
             position += 2  # a marker without a length
         else:
+            yield marker, position
+            if marker == _SCAN:
+                return
             position += 2 + length
+    raise ValueError("no scan")
+
+
+def _jpeg_size(data: memoryview) -> Size:
+    for marker, position in _jpeg_segments(data):
+        if marker in _JPEG_FRAME_MARKERS:
+            height, width = struct.unpack_from(">HH", data, position + 5)
+            return Size(width, height)
     raise ValueError("no frame header")
 
 
