@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import av
 import cv2
 import numpy as np
@@ -55,3 +57,10 @@ def test_boxes_are_drawn_on_a_copy_in_the_colour_of_their_status():
     )
     assert (tracked.argmax(), lost.argmax()) == (1, 2)
     assert not frame.any()
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
+def test_a_full_disk_is_an_error(tmp_path):
+    (tmp_path / "out.mp4").symlink_to("/dev/full")
+    with pytest.raises(OSError, match="No space left"):
+        write(tmp_path / "out.mp4", Scene(40, (160, 120)))

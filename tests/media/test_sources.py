@@ -10,6 +10,7 @@ import pytest
 
 from keepsight import KeepsightError
 from keepsight.evaluation.scene import Scene
+from keepsight.media.render import VideoWriter
 from keepsight.media.sources import open_source
 
 SCENE = Scene(6, (160, 120))
@@ -79,6 +80,16 @@ def test_a_folder_with_one_video_and_its_thumbnail_is_the_video(tmp_path):
     assert open_source(tmp_path).count() == 6
 
 
+def test_a_truncated_video_is_not_taken_for_a_short_one(tmp_path):
+    path = tmp_path / "cut.mp4"
+    with VideoWriter(path, 30) as video:
+        for frame in Scene(60, (160, 120)):
+            video.write(frame)
+    path.write_bytes(path.read_bytes()[:-5])
+    with pytest.raises(KeepsightError, match=r"cut\.mp4"):
+        list(open_source(path))
+
+
 def test_a_bad_image_is_named(tmp_path):
     save_grey(tmp_path / "1.png", 1)
     (tmp_path / "2.png").touch()
@@ -111,6 +122,7 @@ def test_an_unreachable_stream_is_named_without_its_password():
         ("missing.mp4", "does not exist"),
         ("junk.mp4", "cannot read video from junk.mp4"),
         ("empty", "holds no JPEG"),
+        ("", "the source is empty"),
         ("97", "cannot open camera 97"),
     ],
 )

@@ -21,6 +21,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
     for path in wanted:
         if not path.parent.is_dir():
             raise KeepsightError(f"cannot write {path}: there is no folder {path.parent}")
+        if path.is_dir():
+            raise KeepsightError(f"cannot write {path}: it is a folder")
         if path.exists() and is_truth_file(path):
             raise KeepsightError(
                 f"{path} is ground truth and would be overwritten; rename the output"

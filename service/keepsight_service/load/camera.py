@@ -74,8 +74,9 @@ class Camera:
         self._sent += 1
         clip = self._tally.clip
         message = pack(Header(seq=self._sent), clip.frames[clip.index(self._sent)])
-        self._tally.bytes_sent += len(message)
         self._last_sent_at = self._clock.now()
+        if self._last_sent_at < self._clock.end:
+            self._tally.bytes_sent += len(message)
         await self._socket.send(message)
 
     def _record(self, reply: bytes) -> None:

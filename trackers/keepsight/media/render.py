@@ -75,6 +75,7 @@ class VideoWriter:
             frame = np.pad(frame, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
         if not self._started:
             self._stream.height, self._stream.width = frame.shape[:2]
+            self._container.start_encoding()
             self._started = True
         picture = self._converter.reformat(
             av.VideoFrame.from_ndarray(frame, format="bgr24"),
@@ -87,7 +88,7 @@ class VideoWriter:
 
     def close(self) -> None:
         with self._container:
-            if self._started:
+            if self._started:  # FFmpeg crashes if given packets after its header failed to write
                 self._container.mux(self._stream.encode(None))
 
     def __enter__(self) -> Self:

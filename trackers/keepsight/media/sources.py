@@ -56,6 +56,10 @@ class Source(ABC):
 def open_source(location: str | Path) -> Source:
     """The source that a path, a URL or a camera's index names."""
     text, path = str(location), Path(location)
+    if not text:  # which Path would take for the current folder
+        raise KeepsightError(
+            "the source is empty; give a video, an image folder, a camera or a URL"
+        )
     if text.startswith("file:"):
         return open_source(Path(unquote(urlsplit(text).path)))
     if re.match(r"\w+://", text):
@@ -141,7 +145,10 @@ class _Container(Source):
             self.fps = float(stream.guessed_rate or self.fps)
             # Decoding several frames at once is faster, but holds a live frame back.
             stream.thread_type = "SLICE" if self.live else "AUTO"
+            cut_short = False
             for packet in container.demux(stream):
+                if packet.size:
+                    cut_short = packet.is_corrupt
                 try:
                     pictures = packet.decode()
                 except av.InvalidDataError:
@@ -151,6 +158,8 @@ class _Container(Source):
                 for picture in pictures:
                     pixels = converter.reformat(picture, format="bgr24", threads=1).to_ndarray()
                     yield _upright(cast(Frame, pixels), picture.rotation)
+            if cut_short and not self.live:
+                raise KeepsightError(f"{self.name} is truncated: it ends in the middle of a frame")
 
 
 class Video(_Container):
