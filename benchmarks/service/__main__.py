@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from benchmarks.service import endurance, interfaces, speed
-from benchmarks.service.harness import Options
+from benchmarks.service.harness import Options, timed
 
 BENCHMARKS = {
     benchmark.__name__.replace("_", "-"): benchmark
@@ -48,7 +48,8 @@ def main():
     options = Options(arguments.nanotrack, arguments.sequence, arguments.quick)
     for name in names:
         print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
-        BENCHMARKS[name](options)
+        ms, _ = timed(BENCHMARKS[name], options)
+        print(f"  (took {ms / 1000:.0f} s)")
 
 
 main()

@@ -124,7 +124,7 @@ def requests(options):
 def commands(options):
     """Whole commands on a 640×480 H.264 video, against a plain loop over OpenCV and the library."""
     frames, truth = options.frames()
-    clip, count = Clip(frames, truth[:1]), options.pick(1500, 400)
+    clip, count = Clip(frames, truth[:1]), options.pick(1000, 400)
     order = [clip.index(seq) for seq in range(count)]
     with tempfile.TemporaryDirectory() as folder, ServerProcess() as server:
         video, box = Path(folder, "clip", "video.mp4"), ",".join(map(str, truth[0]))
