@@ -77,6 +77,13 @@ def test_a_truncated_file_is_refused(name, share):
         decode_image(FILES[name][: int(len(FILES[name]) * share)])
 
 
+def test_a_jpeg_with_too_many_scans_is_refused():
+    file = FILES["progressive jpeg"]
+    last_scan = file[file.rindex(b"\xff\xda") : -2]
+    with pytest.raises(FrameError, match="scans"):
+        decode_image(file[:-2] + last_scan * 100 + file[-2:])
+
+
 def test_data_after_a_jpeg_is_ignored():
     padded = decode_image(FILES["jpeg"] + bytes(999)).pixels
     assert np.array_equal(padded, decode_image(FILES["jpeg"]).pixels)
@@ -157,6 +164,12 @@ def test_a_warm_object_entering_does_not_make_the_picture_flicker():
 def test_levels_stay_fixed_while_the_scene_fits():
     levels = decode_image(thermal(BGR)).levels
     assert decode_image(thermal(BGR, 7003), levels=levels).levels == levels
+
+
+def test_a_closed_shutter_or_a_part_of_a_frame_leaves_the_levels():
+    levels = decode_image(thermal(BGR)).levels
+    assert decode_image(thermal(np.full_like(BGR, 120)), levels=levels).levels == levels
+    assert decode_image(thermal(BGR, 9000), levels=levels, part=True).levels == levels
 
 
 def test_levels_follow_a_sensor_that_drifts():

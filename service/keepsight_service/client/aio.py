@@ -162,6 +162,11 @@ class AsyncSession(BaseSession):
         if not done() and self._talk.awaits_reply():
             async with asyncio.timeout(self._options.timeout):
                 self._talk.receive(await self._socket.recv(decode=False))
+        elif self._talk.has_room():
+            with suppress(TimeoutError):  # take what has come, or a slow source would delay it
+                async with asyncio.timeout(0):
+                    while self._talk.awaits_reply():
+                        self._talk.receive(await self._socket.recv(decode=False))
 
     async def _disconnect(self) -> None:
         socket, self._socket = self._socket, None

@@ -146,6 +146,10 @@ class Session(BaseSession):
             self._socket.send(message)
         if not done() and self._talk.awaits_reply():
             self._talk.receive(self._socket.recv(self._options.timeout, decode=False))
+        elif self._talk.has_room():
+            with suppress(TimeoutError):  # take what has come, or a slow source would delay it
+                while self._talk.awaits_reply():
+                    self._talk.receive(self._socket.recv(0, decode=False))
 
     def _disconnect(self) -> None:
         self._socket = None

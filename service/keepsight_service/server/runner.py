@@ -1,15 +1,16 @@
 """Running the app on uvicorn: the socket, the key, signals and draining."""
 
 import asyncio
+import gc
 import logging
 import secrets
 import signal
 import socket
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from threading import Thread
+from threading import Event, Thread
 from types import FrameType
 
 import cv2
@@ -34,17 +35,20 @@ def run(settings: Settings) -> None:
     configure_logging(settings)
     cv2.setNumThreads(1)  # the workers already fill the cores
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # clients are told instead
-    _Server(settings).serve_blocking()
+    _allow_open_files(settings.max_connections + 256)
+    # A full collection of numba's and FastAPI's objects would stall every stream for 0.2 s.
+    _Server(settings, on_ready=gc.freeze).serve_blocking()
 
 
 @contextmanager
 def running(settings: Settings) -> Iterator[str]:
     """Serve on a thread for the length of a block. Gives the URL once the server is ready."""
-    server = _Server(settings)
+    ready = Event()
+    server = _Server(settings, on_ready=ready.set)
     thread = Thread(target=server.serve_blocking, daemon=True)
     thread.start()
     try:
-        while not (server.started and server.service.ready):
+        while not (server.started and ready.is_set()):
             if not thread.is_alive():
                 raise KeepsightError("the server could not start; its log says why")
             time.sleep(0.01)
@@ -55,11 +59,11 @@ def running(settings: Settings) -> Iterator[str]:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, on_ready: Callable[[], None]) -> None:
         self._listener = _listen(settings.host, settings.port)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         self.url = f"http://{host}:{self._listener.getsockname()[1]}"
-        self.service = Service(_with_key(settings))
+        self.service = Service(_with_key(settings), on_ready)
         super().__init__(
             uvicorn.Config(
                 create_app(self.service),
@@ -117,6 +121,18 @@ def _listen(host: str, port: int) -> socket.socket:
         # stopped reading. Connections inherit this deadline.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 3 * _PING_SECONDS * 1000)
     return listener
+
+
+def _allow_open_files(count: int) -> None:
+    """Many systems start a process with 1,024, which is fewer than the default connections."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < count:  # a negative limit is none
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard)
+            )
 
 
 def _with_key(settings: Settings) -> Settings:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from time import monotonic
 
@@ -38,8 +38,9 @@ class Allowance:
 
 
 class Service:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, on_ready: Callable[[], None]) -> None:
         self.settings = settings
+        self._on_ready = on_ready
         self.ready = False
         self.draining = False
         self.worker_count = settings.workers or available_cores()
@@ -90,7 +91,7 @@ class Service:
         self, entry: Entry, envelope: Envelope, received: float, dropped: Sequence[int] = ()
     ) -> FrameResult:
         result = await self.sessions.step(entry, envelope, received, dropped)
-        self.metrics.observe(result)
+        asyncio.get_running_loop().call_soon(self.metrics.observe, result)  # once it is sent
         return result
 
     def report(self, error: Exception) -> KeepsightError:
@@ -105,6 +106,7 @@ class Service:
         began = monotonic()
         await self._workers.run(keepsight.warm_up)
         self.ready = True
+        self._on_ready()
         seconds = round(monotonic() - began, 2)
         logger.info("ready", extra={"workers": self.worker_count, "kernel_seconds": seconds})
 

@@ -126,7 +126,11 @@ class Stream:
         )
 
     async def _send(self, message: Message) -> None:
-        await self._websocket.send_text(to_json(message))
+        text = to_json(message)
+        try:
+            await self._websocket.send_text(text)
+        except RuntimeError:  # uvicorn has closed the stream itself, as on a ping timeout
+            raise WebSocketDisconnect from None
 
     def _end(self, reason: ServiceError) -> None:
         """Called with the session's lock held, so never in the middle of tracking a frame."""

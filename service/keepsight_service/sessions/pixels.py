@@ -31,7 +31,9 @@ def read_pixels(image: Image, header: Header, levels: Levels | None, max_pixels:
     if isinstance(image, np.ndarray):
         return Decoded(image, levels)
     if not (header.format and header.width and header.height):
-        return decode_image(image, levels=levels, max_pixels=max_pixels)
+        return decode_image(
+            image, levels=levels, part=header.origin is not None, max_pixels=max_pixels
+        )
     check_pixels(Size(header.width, header.height), max_pixels)
     channels, as_bgr = _RAW_LAYOUTS[header.format]
     expected = header.width * header.height * channels

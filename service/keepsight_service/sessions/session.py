@@ -165,11 +165,9 @@ class Session:
 
         for tracker in continuing:
             tracker.update(pixels, elapsed=elapsed, origin=origin)
-        self.trackers = trackers
+        self.trackers, self.levels = trackers, levels
         if origin is None:
             self.size = Size(pixels.shape[1], pixels.shape[0])
-        if origin is None or self.levels is None:
-            self.levels = levels
 
         targets = [Target(name, *tracker.result) for name, tracker in trackers.items()]
         window = self._window(trackers.values(), 1)

@@ -78,7 +78,9 @@ class SharedRegistry(Registry):
     async def get(self, session_id: str) -> Entry:
         if entry := await self._get_owned(session_id):
             return entry
-        return await asyncio.shield(self._once("claim", session_id, self._claim, session_id))
+        return await asyncio.shield(
+            self._once("claim", session_id, lambda: self._claim(session_id))
+        )
 
     async def read(self, session_id: str, reader: Callable[[Session], T]) -> T:
         """Looking at a session leaves it, and its stream, on the replica that has it."""
@@ -99,7 +101,7 @@ class SharedRegistry(Registry):
         async with entry.lock:
             with suppress(ServiceError):
                 epoch = self._owned[entry].epoch
-                await self._store.save(entry.id, epoch, entry.session.seq, b"", release=True)
+                await self._store.save(entry.id, epoch, entry.session.seq, b"", "release")
             self._drop(entry, session_not_found(why))
 
     async def _step(
@@ -158,7 +160,7 @@ class SharedRegistry(Registry):
                 owned.changed, owned.unsaved_bytes = False, 0
                 data = await self._workers.run(lambda: snapshot_session(entry.session))
             try:
-                saved = await self._store.save(entry.id, owned.epoch, seq, data, release=False)
+                saved = await self._store.save(entry.id, owned.epoch, seq, data, None)
             except ServiceError:
                 owned.changed = True
                 return
@@ -168,19 +170,21 @@ class SharedRegistry(Registry):
             async with entry.lock:
                 self._drop(entry, _MOVED)
 
-    async def _release(self, entry: Entry) -> None:
+    async def _save_on_request(self, entry: Entry, request: Request) -> None:
+        """Unlike a periodic save, it holds frames back until it is done, so that it is current."""
         async with self._few_saves, entry.lock:
             if entry.ended:
                 return
             data = await self._workers.run(lambda: snapshot_session(entry.session))
             with suppress(ServiceError):
                 epoch = self._owned[entry].epoch
-                await self._store.save(entry.id, epoch, entry.session.seq, data, release=True)
-                self._drop(entry, _MOVED)
+                saved = await self._store.save(entry.id, epoch, entry.session.seq, data, request)
+                if request == "release" or not saved:
+                    self._drop(entry, _MOVED)
 
     def _save_if_changed(self, entry: Entry) -> None:
         if self._owned[entry].changed and self._store.connected:
-            self._once("save", entry.id, self._save, entry)
+            self._once("checkpoint", entry.id, lambda: self._save(entry))
 
     async def _save_periodically(self) -> None:
         while True:
@@ -199,16 +203,14 @@ class SharedRegistry(Registry):
 
     def _on_request(self, request: Request, session_id: str) -> None:
         if entry := self.entries.get(session_id):
-            self._once(
-                request, session_id, self._release if request == "release" else self._save, entry
-            )
+            self._once(request, session_id, lambda: self._save_on_request(entry, request))
 
     def _once(
-        self, kind: str, session_id: str, job: Callable[..., Coroutine[Any, Any, T]], arg: object
+        self, kind: str, session_id: str, job: Callable[[], Coroutine[Any, Any, T]]
     ) -> asyncio.Task[T]:
         """Start a job in the background, unless one of its kind is running for the session."""
         key = kind, session_id
         if key not in self._tasks:
-            self._tasks[key] = asyncio.create_task(job(arg))
+            self._tasks[key] = asyncio.create_task(job())
             self._tasks[key].add_done_callback(lambda _: self._tasks.pop(key))
         return self._tasks[key]

@@ -1,7 +1,9 @@
 """Checkpoints in Redis, and which replica owns each session.
 
-A session is a hash of `data` (its snapshot), `seq`, `owner`, `epoch` and `saves`. Every claim
-raises the epoch, and a write with an older one is refused: that fences a stale owner out.
+A session is a hash of `data` (its snapshot), `seq`, `owner`, `epoch`, and a count of the
+`saves` that other replicas asked for. Every claim raises the epoch, and a write with an older one
+is refused: that fences a stale owner out.
+
 Each replica listens on a channel of its own, where the others ask it to hand a session over.
 """
 
@@ -32,14 +34,15 @@ _CHANNEL = "keepsight:replica:"
 
 Request = Literal["release", "save"]
 
-# ARGV: replica, epoch; then to write: next owner, seq, data, lifetime in ms. Returns 0 if fenced.
+# ARGV: replica, epoch; then to write: next owner, seq, data, lifetime in ms, and 1 if another
+# replica asked for this save. Returns 0 if fenced out.
 _WRITE = """
 local held = redis.call('HMGET', KEYS[1], 'epoch', 'owner', 'seq')
 local epoch, mine = tonumber(held[1]) or -1, tonumber(ARGV[2])
 if epoch > mine or (epoch == mine and held[2] ~= ARGV[1]) then return 0 end
 if #ARGV == 2 or (epoch == mine and tonumber(held[3]) > tonumber(ARGV[4])) then return 1 end
 redis.call('HSET', KEYS[1], 'epoch', ARGV[2], 'owner', ARGV[3], 'seq', ARGV[4], 'data', ARGV[5])
-redis.call('HINCRBY', KEYS[1], 'saves', 1)
+redis.call('HINCRBY', KEYS[1], 'saves', ARGV[7])
 redis.call('PEXPIRE', KEYS[1], ARGV[6])
 return 1
 """
@@ -109,12 +112,12 @@ class Store:
         return bool(await self._call(self._write, session_id, epoch))
 
     async def save(
-        self, session_id: str, epoch: int, seq: int, data: bytes, *, release: bool
+        self, session_id: str, epoch: int, seq: int, data: bytes, request: Request | None
     ) -> bool:
         """False if the session has another owner now. Empty `data` marks it as closed."""
-        owner = "" if release else self._replica
+        owner, asked = "" if request == "release" else self._replica, int(request == "save")
         saved = await self._call(
-            self._write, session_id, epoch, owner, seq, data, self._lifetime_ms
+            self._write, session_id, epoch, owner, seq, data, self._lifetime_ms, asked
         )
         self.saves += saved
         return bool(saved)

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import cv2
@@ -16,6 +17,7 @@ MAX_PIXELS = 8192 * 8192
 
 _JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _JPEG_MAX_SEGMENTS = 4096
+_JPEG_MAX_SCANS = 100  # a progressive JPEG has about ten
 _BASELINE, _SCAN, _RESTARTS, _EXIF = 0xC0, 0xDA, 0xDD, 0xE1
 _JPEG_NOT_PLAIN = _JPEG_FRAME_MARKERS - {_BASELINE} | {_RESTARTS, _EXIF}
 _BASE64_IMAGE = re.compile(rb'"?(data:|/9j/|iVBOR|UklGR|Qk[0-3])')
@@ -40,16 +42,23 @@ class Decoded(NamedTuple):
 
 
 def decode_image(
-    data: bytes | memoryview, *, levels: Levels | None = None, max_pixels: int = MAX_PIXELS
+    data: bytes | memoryview,
+    *,
+    levels: Levels | None = None,
+    part: bool = False,
+    max_pixels: int = MAX_PIXELS,
 ) -> Decoded:
-    """Decode one image, or raise a FrameError that says what is wrong with it."""
+    """Decode one image, or raise a FrameError that says what is wrong with it.
+
+    An image that is only a `part` of a frame takes `levels` as they are.
+    """
     kind, size = _identify(memoryview(data))
     check_pixels(size, max_pixels)
     pixels = _imdecode(data)
     if pixels is None:
         raise _damaged(kind)
     if pixels.dtype == np.uint16:
-        levels = _follow_levels(pixels, levels)
+        levels = levels if part and levels else _follow_levels(pixels, levels)
         gain = 255 / (levels.white - levels.black)
         pixels = cv2.addWeighted(pixels, gain, pixels, 0, -gain * levels.black, dtype=cv2.CV_8U)
     return Decoded(pixels.astype(np.uint8, copy=False), levels)
@@ -141,11 +150,21 @@ def _jpeg_segments(data: memoryview) -> Iterator[tuple[int, int]]:
 
 
 def _jpeg_size(data: memoryview) -> Size:
-    for marker, position in _jpeg_segments(data):
+    *segments, (_, scan) = _jpeg_segments(data)
+    for marker, position in segments:
         if marker in _JPEG_FRAME_MARKERS:
-            height, width = struct.unpack_from(">HH", data, position + 5)
+            height, width, channels = struct.unpack_from(">HHB", data, position + 5)
+            if marker != _BASELINE or struct.unpack_from("B", data, scan + 4) != (channels,):
+                _check_scan_count(data[scan:])
             return Size(width, height)
     raise ValueError("no frame header")
+
+
+def _check_scan_count(scans: memoryview) -> None:
+    """Each scan is a pass over the whole picture, so a small file of thousands takes minutes."""
+    markers = islice(re.finditer(rb"\xff[\xda\xd9]", scans), _JPEG_MAX_SCANS + 1)
+    if [marker[0] for marker in markers] == [b"\xff\xda"] * (_JPEG_MAX_SCANS + 1):
+        raise FrameError(f"the JPEG image has over {_JPEG_MAX_SCANS} scans; save it again")
 
 
 def _png_size(data: memoryview) -> Size:
@@ -192,6 +211,6 @@ def _follow_levels(pixels: NDArray[np.uint16], levels: Levels | None) -> Levels:
     if levels is None:
         return fitting
     inside = levels.black <= low and high <= levels.white
-    if inside and spread > (levels.white - levels.black) / 8:
+    if inside and not 0 < spread < (levels.white - levels.black) / 8:  # 0: the shutter is closed
         return levels
     return Levels(*(old + (new - old) / 16 for old, new in zip(levels, fitting, strict=True)))
