@@ -16,7 +16,7 @@ from keepsight_service.protocol import parse_message
 from tests.support.servers import ServerProcess, metric
 
 # Small frames leave more of a run to the work that might leak, and less to decoding.
-SMALL = (320, 240)
+SMALL = (160, 120)
 
 
 def overload(options):
@@ -53,7 +53,7 @@ def resident_mb(server):
 
 def idle_memory(options):
     """Memory of an idle one-target session that has tracked some frames."""
-    clip, count = options.clip(SMALL), options.pick(1000, 300)
+    clip, count = options.clip(), options.pick(1000, 300)
     box = ",".join(map(str, clip.boxes[0]))
 
     def leave_session(server, tracker):

@@ -73,7 +73,7 @@ def throughput(options):
 
     def rate(server, tracker):
         plan = Plan(
-            server=server.url, tracker=tracker, sessions=4, fps=0, duration=options.pick(2, 1)
+            server=server.url, tracker=tracker, sessions=4, fps=0, duration=options.pick(1.5, 1)
         )
         reports[tracker] = report = asyncio.run(replay(clip, plan))
         if report.errors or report.generator.bottleneck:
