@@ -128,8 +128,8 @@ def test_without_redis_sessions_go_on_and_are_saved_when_it_returns(
     assert second.get(before).json()["code"] == "store_unavailable"
 
     redis_server.start()
+    wait_until(lambda: metric(url_of(second), "keepsight_redis_up") == 1)
     for path in (before, during):
-        wait_until(lambda path=path: second.get(path).is_success)
         result = second.post(f"{path}/frames", content=clip.jpegs[2])
         assert box_in(result.json()) == clip.jpeg_boxes[1]
 

@@ -23,7 +23,7 @@ def test_a_server_is_alive_but_not_ready_until_its_kernels_are(serve, connect_to
     assert [http.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
     compiled.set()
     starting.join()
-    assert http.get("/readyz").status_code == 200
+    assert http.head("/readyz").status_code == 200
 
 
 def test_a_port_in_use_is_one_clear_error(http):
@@ -54,9 +54,10 @@ def test_settings_come_from_the_environment(monkeypatch):
     assert settings.api_key.get_secret_value() == "from-a-file"
 
 
-def test_a_bad_redis_url_is_refused_without_showing_its_password():
+@pytest.mark.parametrize("url", ["user:hunter2@host", "redis://user:hunter2/@host"])
+def test_a_bad_redis_url_is_refused_without_showing_its_password(url):
     with pytest.raises(ValidationError, match="redis://") as caught:
-        Settings(redis="user:hunter2@host")
+        Settings(redis=url)
     assert "hunter2" not in str(caught.value)
 
 

@@ -1,5 +1,6 @@
 import base64
 import socket as sockets
+import sys
 import threading
 from contextlib import contextmanager
 
@@ -9,6 +10,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.frames import Frame, Opcode
 from websockets.uri import parse_uri
 
+from keepsight_service.server import runner
 from keepsight_service.sessions import Session
 from tests.support.programs import wait_until
 from tests.support.servers import metric
@@ -175,21 +177,36 @@ def test_connections_past_the_limit_are_refused_but_health_checks_are_not(serve,
     wait_until(lambda: http.get("/v1/trackers").is_success)
 
 
+@contextmanager
+def client_that_stops_reading(http, clip, mode):
+    """Sends frames until the server takes no more, and gives the session's path."""
+    boxes = {"box": [clip.query["box"]] * 30}  # for long results, which soon fill the buffers
+    path = http.post("/v1/sessions", params=boxes, content=clip.jpegs[0]).headers["location"]
+    host, port = http.base_url.host, http.base_url.port
+    protocol = ClientProtocol(parse_uri(f"ws://{host}:{port}{path}/stream?mode={mode}"))
+    repeat = Frame(Opcode.BINARY, envelope(bytes(8000), seq=0)).serialize(mask=True)
+    with sockets.create_connection((host, port), timeout=20) as connection:
+        connection.sendall(protocol.connect().serialize())
+        assert connection.recv(4096).startswith(b"HTTP/1.1 101")
+        connection.settimeout(1)
+        with pytest.raises((TimeoutError, ConnectionError)):
+            connection.sendall(repeat * 10_000)
+        yield path
+
+
 @MODES
 def test_a_client_that_stops_reading_is_held_back_and_delays_nobody(serve, connect_to, clip, mode):
     url = serve()
-    http = connect_to(url)
-    boxes = {"box": [clip.query["box"]] * 30}  # for long results, which soon fill the buffers
-    path = http.post("/v1/sessions", params=boxes, content=clip.jpegs[0]).headers["location"]
-    with sockets.create_connection((http.base_url.host, http.base_url.port), timeout=1) as deaf:
-        protocol = ClientProtocol(
-            parse_uri(f"ws{url.removeprefix('http')}{path}/stream?mode={mode}")
-        )
-        deaf.sendall(protocol.connect().serialize())
-        assert deaf.recv(4096).startswith(b"HTTP/1.1 101")
-        repeat = Frame(Opcode.BINARY, envelope(bytes(8000), seq=0)).serialize(mask=True)
-        with pytest.raises(TimeoutError):
-            deaf.sendall(repeat * 10_000)
+    with client_that_stops_reading(connect_to(url), clip, mode) as path:
         assert metric(url, "keepsight_queued_bytes") < 100_000
         with stream(url, f"{path}/stream") as socket:
             assert box_in(ask(socket, clip.jpegs[1])) == clip.jpeg_boxes[0]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's TCP_USER_TIMEOUT")
+def test_a_client_that_stops_reading_is_dropped_in_time(serve, connect_to, clip, monkeypatch):
+    monkeypatch.setattr(runner, "_PING_SECONDS", 1)
+    url = serve()
+    with client_that_stops_reading(connect_to(url), clip, "every"):
+        wait_until(lambda: metric(url, "keepsight_connections") == 0)
+    assert metric(url, "keepsight_errors_total", code="internal_error") == 0

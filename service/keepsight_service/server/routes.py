@@ -122,12 +122,14 @@ async def list_trackers(request: Request) -> Catalog:
     return Catalog(trackers=trackers, limits=_service(request).settings.limits())
 
 
+@operations.head("/healthz", include_in_schema=False)
 @operations.get("/healthz")
 async def liveness() -> Health:
     """The process is answering."""
     return Health(status="ok")
 
 
+@operations.head("/readyz", include_in_schema=False)
 @operations.get("/readyz", response_model=Health, responses={503: {"model": Health}})
 async def readiness(request: Request) -> Response:
     """The kernels are compiled, and the server is not shutting down."""

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from redis.asyncio.connection import parse_url
 
 from keepsight_service.sessions.limits import Limits
 
@@ -74,8 +75,11 @@ class Settings(BaseSettings, ServerLimits):
     @field_validator("redis")
     @classmethod
     def _check_redis_url(cls, url: SecretStr | None) -> SecretStr | None:
-        if url and not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
-            raise ValueError("must be a URL such as redis://localhost:6379")
+        try:
+            if url:
+                parse_url(url.get_secret_value())
+        except ValueError:  # whose message may quote the password
+            raise ValueError("must be a URL such as redis://localhost:6379") from None
         return url
 
     def limits(self) -> ServerLimits:

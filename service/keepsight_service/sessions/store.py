@@ -29,6 +29,7 @@ LEASE_SECONDS = 2.0
 
 _PATIENCE_SECONDS = LEASE_SECONDS + 0.5
 _TIMEOUT_SECONDS = 2.0
+_RECOVERY_SECONDS = 1.0  # after an outage, for owners to reconnect and save their sessions again
 _KEY = "keepsight:session:"
 _CHANNEL = "keepsight:replica:"
 
@@ -79,6 +80,7 @@ class Store:
         self.connected = False
         self.saves = 0
         self.failures = 0
+        self._recovered_at = 0.0
         self._replica = secrets.token_hex(8)
         self._lifetime_ms = round(lifetime_seconds * 1000)
         self._redis = Redis.from_pool(
@@ -127,6 +129,7 @@ class Store:
 
         With "release" this replica becomes the owner. With "save" the owner stays.
         """
+        await asyncio.sleep(self._recovered_at - monotonic())
         waited_for, saves, deadline = -1, "", 0.0
         while True:
             overdue = waited_for if monotonic() > deadline else -1
@@ -169,6 +172,8 @@ class Store:
                             await self._redis.ping()
                         elif message["type"] == "subscribe":
                             logger.info("Redis is connected")
+                            if attempted.is_set():
+                                self._recovered_at = monotonic() + _RECOVERY_SECONDS
                             self.connected = True
                             on_connected()
                             attempted.set()
