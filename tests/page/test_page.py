@@ -168,6 +168,15 @@ def test_tracking_can_start_later_in_a_video(page, tmp_path):
     assert download(page)[0]["time"] == "1.000"
 
 
+def test_holding_a_key_on_the_slider_ends_at_its_position(page, tmp_path):
+    choose_file(page, write_video(tmp_path / "clip.mp4", "h264"))
+    page.get_by_role("slider").focus()
+    for _ in range(52):
+        page.keyboard.press("ArrowRight")
+    expect(page.locator("#clock")).to_contain_text("0:00.5 /")
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
 def test_a_file_that_is_no_video_is_explained(page, tmp_path):
     (tmp_path / "notes.mp4").write_text("not a video")
     choose_file(page, tmp_path / "notes.mp4")
@@ -180,7 +189,7 @@ def test_tracks_the_webcam(visit):
     press(page, "Webcam")
     expect(page.locator("#play")).to_have_text("Pause")
     drag(page, (10, 10, 300, 80))
-    play(page)
+    watch(page)  # it plays on by itself
     rows = download(page)
     assert page.locator("canvas").evaluate("canvas => canvas.width") == 1280
     assert float(rows[-1]["time"]) > float(rows[0]["time"])

@@ -23,6 +23,7 @@ function render() {
 
   const seekable = Number.isFinite(source.duration);
   byId("seek").hidden = !seekable;
+  if (seekable) byId("seek").max = source.duration;
   if (seekable && playing) byId("seek").value = frame.time;
   setText(byId("clock"), clock(frame.time) + (seekable ? ` / ${clock(source.duration)}` : ""));
   setText(byId("play"), playing ? "Pause" : source.ended ? "Rewind" : "Play");
@@ -36,7 +37,7 @@ function hint() {
   if (player.source.ended && !player.playing) return "That was the last frame. Download the boxes, or rewind.";
   if (!player.targets.size) return "Drag a box around something.";
   if (player.playing && player.log.empty) return "Waiting for the server…";
-  if (player.playing) return "To correct a box, pause and draw over it.";
+  if (player.playing) return "To correct a box, draw over it.";
   return "Press Play to follow. Draw over a box to correct it, or elsewhere to add one.";
 }
 
@@ -85,15 +86,15 @@ async function togglePlay() {
 
 async function seek(seconds) {
   editor.cancel();
-  await player.seek(seconds);
   byId("seek").value = seconds;
+  await player.seek(seconds);
 }
 
 async function useSource(button, source) {
   editor.draft = null;
   await player.useSource(source);
   for (const other of button.parentElement.children) other.ariaPressed = other === button;
-  Object.assign(byId("seek"), { max: source.duration, value: 0 });
+  byId("seek").value = 0;
 }
 
 const openFile = async (file) => file && useSource(byId("use-file"), await VideoFile.open(file));

@@ -49,6 +49,7 @@ export class Editor {
   #drag(down) {
     const stage = down.target.closest(".stage");
     if (!stage || down.button !== 0 || !down.isPrimary) return;
+    const wasPlaying = this.#player.playing;
     this.#player.pause();
     stage.setPointerCapture(down.pointerId);
     const lane = this.#player.lanes.find(({ tracker }) => tracker === stage.dataset.tracker);
@@ -72,13 +73,14 @@ export class Editor {
       ended.abort();
       this.#setDraft(before);
     });
-    on("pointerup", (event) => {
+    on("pointerup", async (event) => {
       ended.abort();
       const box = boxTo(event);
       const dragged = Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY);
       if (dragged < SMALLEST_DRAG || Math.min(box.width, box.height) < SMALLEST_BOX) return this.#setDraft(before);
       this.draft = { id: before ? before.id : mostOverlapped(box, lane.targets), box };
-      this.confirm();
+      await this.confirm();
+      if (wasPlaying) this.#player.play();
     });
   }
 

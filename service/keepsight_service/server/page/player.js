@@ -12,6 +12,7 @@ export class Player {
   playing = false;
   apiKey;
   #nextId = 1;
+  #wanted;
   #run = Promise.resolve();
   #onChange;
   #onError;
@@ -26,19 +27,19 @@ export class Player {
     return this.lanes[0].targets;
   }
 
-  async useSource(source) {
-    await this.pause();
-    this.source?.close();
-    this.source = source;
-    this.log = new BoxLog();
-    this.#nextId = 1;
-    await this.#startOver();
+  useSource(source) {
+    return this.#startOver(() => {
+      this.source?.close();
+      this.source = source;
+      this.log = new BoxLog();
+      this.#nextId = 1;
+    });
   }
 
-  async seek(seconds) {
-    await this.pause();
-    await this.source.seek(seconds);
-    await this.#startOver();
+  seek(seconds) {
+    this.#wanted = seconds;
+    // Seeks can be asked for faster than they finish, and only the last one matters.
+    return this.#startOver(() => seconds === this.#wanted && this.source.seek(seconds));
   }
 
   /** Carry on from the boxes on show with other trackers. */
@@ -99,9 +100,15 @@ export class Player {
     if (failure) throw failure.reason;
   }
 
-  async #startOver() {
-    for (const id of [...this.targets.keys()]) this.edit(id, null);
-    this.#show(await this.source.current());
+  /** Move to another picture, with no targets. Whatever is asked for next waits for this. */
+  #startOver(move) {
+    const done = this.pause().then(async () => {
+      await move();
+      for (const id of [...this.targets.keys()]) this.edit(id, null);
+      this.#show(await this.source.current());
+    });
+    this.#run = done.catch(() => {});
+    return done;
   }
 
   #show(frame) {
