@@ -53,4 +53,4 @@ def cluster():
         replicas = [stack.enter_context(ServerProcess(redis=redis.url)) for _ in range(2)]
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         proxy = stack.enter_context(Nginx(folder, replicas))
-        yield SimpleNamespace(url=proxy.url, replicas=replicas, redis=redis)
+        yield SimpleNamespace(url=proxy.url, proxy=proxy, replicas=replicas, redis=redis)

@@ -117,3 +117,16 @@ def test_redis_restart_and_then_kill_9(cluster):
         advance()
         assert sessions_on(survivor) == STREAMS
         victim.start()
+
+
+def test_nginx_restart(cluster):
+    with unbroken_streams(cluster):
+        cluster.proxy.stop()
+        cluster.proxy.start()
+
+
+def test_new_streams_start_while_redis_is_down(cluster):
+    cluster.redis.kill()
+    with unbroken_streams(cluster):
+        pass
+    cluster.redis.start()
