@@ -4,7 +4,6 @@ import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
 
 from pydantic import ValidationError
 
@@ -20,11 +19,13 @@ class Method:
     summary: str
     params: type[Params]
     presets: Mapping[str, Params]
-    module: str
+    package: str
 
-    def build(self, params: Params) -> Model[Any]:
-        """A blank model. The first call compiles the method's kernels or loads them."""
-        model: Model[Any] = import_module(self.module).build(params)
+    def build(self, params: Params) -> Model:
+        """A blank model. The first call compiles its kernels or loads them."""
+        module = import_module(f"{self.package}.{params.appearance}")
+        import_module("keepsight.native.jit").compile_entries()
+        model: Model = module.build(params)
         return model
 
 
@@ -33,13 +34,13 @@ METHODS = {
         "Compressive tracking with feature selection and two localisations",
         fssl_ct.FsslCtParams,
         fssl_ct.PRESETS,
-        "keepsight.fssl_ct.tracker",
+        "keepsight.fssl_ct",
     ),
     "sparse-pf": Method(
         "Two-stage sparse representation in a particle filter",
         sparse_pf.SparsePfParams,
         sparse_pf.PRESETS,
-        "keepsight.sparse_pf.tracker",
+        "keepsight.sparse_pf",
     ),
 }
 

@@ -1,8 +1,12 @@
 """Checks a caller's frame and views it as the kernels need, without copying."""
 
+import operator
+import reprlib
+
 import numpy as np
 
 from keepsight.errors import FrameError
+from keepsight.geometry import Size, Window
 from keepsight.native.arrays import Pixels
 
 
@@ -20,6 +24,19 @@ def checked_pixels(frame: object) -> Pixels:
     if pixels.size == 0:
         raise FrameError(f"frame is empty: its shape is {frame.shape}")
     return pixels
+
+
+def checked_origin(origin: tuple[int, int], part: Size, frame: Size) -> tuple[int, int]:
+    try:
+        left, top = map(operator.index, origin)
+    except (TypeError, ValueError):
+        raise FrameError(f"origin must be two whole numbers, not {reprlib.repr(origin)}") from None
+    if not Window(0, 0, *frame).covers(Window(left, top, *part)):
+        raise FrameError(
+            f"a {part.width}×{part.height} part at origin ({left}, {top}) "
+            f"does not fit in the {frame.width}×{frame.height} frame"
+        )
+    return left, top
 
 
 def crop(pixels: Pixels, x: int, y: int, width: int, height: int) -> Pixels:

@@ -60,8 +60,8 @@ def checked_box(values: Iterable[float], frame: Size) -> Box:
         raise BoxError(f"{shown} has a negative size; give x, y, width, height")
     if box.width == 0 or box.height == 0:
         raise BoxError(f"{shown} is empty; its width and height must be at least 1 pixel")
-    x, width = _clip(box.x, box.width, frame.width)
-    y, height = _clip(box.y, box.height, frame.height)
+    x, width = clip(box.x, box.width, frame.width)
+    y, height = clip(box.y, box.height, frame.height)
     if width <= 0 or height <= 0:
         raise BoxError(f"{shown} is wholly outside the {frame.width}×{frame.height} frame")
     if width < 1 or height < 1:
@@ -72,7 +72,8 @@ def checked_box(values: Iterable[float], frame: Size) -> Box:
     return Box(x, y, width, height)
 
 
-def _clip(start: float, length: float, limit: int) -> tuple[float, float]:
+def clip(start: float, length: float, limit: int) -> tuple[float, float]:
+    """The start and length of the part of a span that lies between 0 and `limit`."""
     if start >= 0 and start + length <= limit:
         return start, length
     return max(start, 0.0), min(start + length, limit) - max(start, 0.0)

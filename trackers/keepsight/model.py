@@ -1,22 +1,17 @@
 """What a method gives the tracker that surrounds it."""
 
+import math
 from abc import ABC, abstractmethod
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from keepsight.geometry import Window
 from keepsight.native.arrays import Pixels
+from keepsight.result import Status
+from keepsight.track import Track
 from keepsight.vision.pose import Pose
-
-Evidence = TypeVar("Evidence")
-
-
-class Sighting(NamedTuple, Generic[Evidence]):
-    pose: Pose
-    confidence: float
-    evidence: Evidence
-    """What `locate` worked out that `learn` can use again."""
 
 
 class StateArray(NamedTuple):
@@ -25,11 +20,8 @@ class StateArray(NamedTuple):
     high: float
 
 
-class Model(ABC, Generic[Evidence]):
-    """A target's appearance. Poses are in the coordinates of the pixels passed with them.
-
-    `spread` is how many times further than usual the target may have moved.
-    """
+class Model(ABC):
+    """A target's appearance, and the way to follow it."""
 
     def __init__(self) -> None:
         self.state: dict[str, StateArray] = {}
@@ -43,17 +35,33 @@ class Model(ABC, Generic[Evidence]):
         return self.state[name].values
 
     @abstractmethod
-    def reach(self, pose: Pose, spread: float) -> tuple[float, float]:
-        """How far from the centre, in x and y, `locate` and `learn` read."""
-
-    @abstractmethod
     def start(self, pixels: Pixels, pose: Pose) -> None:
-        """Learn the target from its first frame."""
+        """Learn the target from its first frame, which is whole."""
 
     @abstractmethod
-    def locate(self, pixels: Pixels, pose: Pose, spread: float) -> Sighting[Evidence]:
-        """The best match near `pose`. Only the random state may change."""
+    def region(self, track: Track, elapsed: int) -> Pose:
+        """All that `follow` will read."""
 
     @abstractmethod
-    def learn(self, sighting: Sighting[Evidence]) -> None:
-        """Accept a sighting as the target."""
+    def follow(self, pixels: Pixels, window: Window, track: Track, elapsed: int) -> None:
+        """Bring the track up to date from the pixels of a window."""
+
+
+class PaperModel(Model):
+    """As published: the best match is always taken, so a target is never lost."""
+
+    @abstractmethod
+    def step(self, pixels: Pixels, pose: Pose, spread: float) -> tuple[Pose, float]:
+        """Locate and learn; returns the pose, and the share of the target that looks as it should."""
+
+    def follow(self, pixels: Pixels, window: Window, track: Track, elapsed: int) -> None:
+        last = track.pose.shifted(-window.x, -window.y)
+        pose, track.confidence = self.step(pixels, last, spread_after(elapsed))
+        track.accept(pose.shifted(window.x, window.y), elapsed)
+        if track.confidence < 0.5:
+            track.status = Status.OCCLUDED
+
+
+def spread_after(frames: int) -> float:
+    """How many times further than in one frame a target may have wandered."""
+    return math.sqrt(min(frames, 5))

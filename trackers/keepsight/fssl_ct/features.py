@@ -1,23 +1,21 @@
-"""Compressive features: signed sums of random rectangles of the box (section 2.1)."""
+"""Compressive features: signed sums of 2 to 4 random rectangles of the box (section 2.1)."""
 
 import math
 
-import numpy as np
-
 from keepsight.native.arrays import Floats3, RandomState
 from keepsight.native.chance import uniform
-from keepsight.native.jit import entry
+from keepsight.native.jit import entry, kernel
 
 RECTANGLES = 4
-LEFT, TOP, RIGHT, BOTTOM, WEIGHT = range(5)
+LEFT, TOP, WIDTH, HEIGHT, WEIGHT = range(5)
 _SUB_REGIONS = ((0.0, 0.0), (0.5, 0.0), (0.0, 0.5), (0.5, 0.5), (0.25, 0.25))
 
 
 @entry
-def draw_features(pool: Floats3, chance: RandomState, sub_regions: bool) -> None:
+def draw_features(pool: Floats3, chance: RandomState, sub_regions: bool, largest: float) -> None:
     """Fill pool (features × 4 × 5) with rectangles, in fractions of the box, and their weights.
 
-    A feature has 2 to 4 rectangles; the others weigh 0.
+    No side of a rectangle is over `largest`. The rectangles that a feature does not use weigh 0.
     """
     span = 0.5 if sub_regions else 1.0
     for feature in range(len(pool)):
@@ -26,8 +24,14 @@ def draw_features(pool: Floats3, chance: RandomState, sub_regions: bool) -> None
         for index in range(count):
             rectangle = pool[feature, index]
             for axis in range(2):
-                start = uniform(chance)
-                end = start + (1 - start) * uniform(chance)
-                rectangle[LEFT + axis] = corner[axis] + span * start
-                rectangle[RIGHT + axis] = corner[axis] + span * end
-            rectangle[WEIGHT] = np.copysign(1 / math.sqrt(count), uniform(chance) - 0.5)
+                start = span * uniform(chance)
+                rectangle[LEFT + axis] = corner[axis] + start
+                rectangle[WIDTH + axis] = min(span - start, largest) * uniform(chance)
+            rectangle[WEIGHT] = (1 if uniform(chance) < 0.5 else -1) / math.sqrt(count)
+
+
+@kernel
+def extent(start: float, length: float, size: int) -> tuple[int, int]:
+    """The whole steps that a rectangle's side touches, out of `size`: always at least one."""
+    first = min(max(int(start * size), 0), size - 1)
+    return first, min(max(math.ceil((start + length) * size), first + 1), size)

@@ -19,6 +19,11 @@ def uniform(state: RandomState) -> float:
 
 
 @kernel
-def normal(state: RandomState) -> float:
-    radius = math.sqrt(-2 * math.log(1 - uniform(state)))
-    return radius * math.cos(2 * math.pi * uniform(state))
+def normal_pair(state: RandomState) -> tuple[float, float]:
+    """Two independent standard normals, by Marsaglia's polar method."""
+    while True:
+        x, y = 2 * uniform(state) - 1, 2 * uniform(state) - 1
+        squared = x * x + y * y
+        if 0 < squared < 1:
+            gain = math.sqrt(-2 * math.log(squared) / squared)
+            return x * gain, y * gain

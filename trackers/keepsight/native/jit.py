@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast, get_args, get_type_hints
@@ -14,23 +15,42 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 _SCALARS = {float: types.float64, int: types.int64, bool: types.boolean}
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}  # NaN and infinity keep their meaning
+_OPTIONS = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+_uncompiled: list[Any] = []
+_compiling = threading.Lock()
 
 
 def kernel(function: Function) -> Function:
     """A kernel that other kernels call."""
-    jit = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True)
-    return cast(Function, jit(function))
+    return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A step of an inner loop, which must cost no call."""
+    return cast(
+        Function, numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)
+    )
 
 
 def entry(function: Function) -> Function:
-    """A kernel that Python calls: compiled now, for its annotated types and never for others."""
-    hints = get_type_hints(function, include_extras=True)
-    del hints["return"]
+    """A kernel that Python calls. `compile_entries` builds it for its annotated types alone."""
     dispatcher: Any = kernel(function)
     dispatcher._cache = _Cache(function)
-    dispatcher.compile(tuple(map(_numba_type, hints.values())))
-    dispatcher.disable_compile()
+    _uncompiled.append(dispatcher)
     return cast(Function, dispatcher)
+
+
+def compile_entries() -> None:
+    """Compile or load every entry imported so far, so that none compiles during a stream."""
+    with _compiling:
+        while _uncompiled:
+            dispatcher = _uncompiled[0]
+            hints = get_type_hints(dispatcher.py_func, include_extras=True)
+            del hints["return"]
+            dispatcher.compile(tuple(map(_numba_type, hints.values())))
+            dispatcher.disable_compile()
+            del _uncompiled[0]
 
 
 def _numba_type(annotation: Any) -> Any:

@@ -7,22 +7,54 @@ from keepsight.params import Params
 
 class SparsePfParams(Params):
     particles: int = Field(600, ge=30, le=3000)
+    """Candidates a frame. More find the best match more surely, and are slower in proportion."""
     rounds: int = Field(1, ge=1, le=5)
-    templates: int = Field(16, ge=5, le=32)
-    neighbours: int = Field(5, ge=1, le=5)
-    sparsity: float = Field(0.1, gt=0, le=10)
+    """Spend the particles in this many narrowing rounds. More are more precise and cover less."""
+    templates: int = Field(16, ge=8, le=24, multiple_of=4)
+    """More remember more looks of the target, and are slower."""
+    neighbours: int = Field(5, ge=1, le=8)
+    """The paper's K: how many templates code a candidate. More fit anything better, target or not."""
+    sparsity: float = Field(0.1, ge=0.001, le=10)
+    """The paper's λ₂. Higher takes fewer differences as occlusion. Patches have an RMS of 0.2."""
     iterations: int = Field(3, ge=1, le=10)
-    sharpness: float = Field(2.0, gt=0, le=1000)
-    position_sigma: float = Field(0.12, ge=0, le=1)
+    """The most times that the two stages alternate."""
+    sharpness: float = Field(2.0, ge=0.01, le=100)
+    """The paper's α. Higher leaves fewer particles alive after resampling."""
+    position_sigma: float = Field(0.12, ge=0, le=0.5)
+    """The random walk's step, in target sizes. Higher follows faster targets less precisely."""
     scale_sigma: float = Field(0.01, ge=0, le=0.1)
+    """The same for log size."""
     aspect_sigma: float = Field(0.003, ge=0, le=0.1)
+    """The same for log aspect ratio."""
     angle_sigma: float = Field(0.3, ge=0, le=10)
+    """The same for the angle, in degrees."""
     update_angle: float = Field(35, ge=0, le=180)
+    """Degrees from its main template at which a result becomes a template. Higher learns less."""
     occlusion_share: float = Field(0.3, ge=0, le=1)
+    """The share of a patch in error above which nothing is learned. Higher learns more."""
+    background_weight: float = Field(0.5, ge=0, le=2)
+    """Channels only. Higher counts it more against a candidate that it is like the background."""
 
     @property
     def cost(self) -> float:
-        return self.particles / 600
+        work = self.particles / 300 * (2 + self.templates / 16 + self.iterations / 3) / 4
+        if self.appearance == "grey":
+            return 0.7 * work
+        return 0.6 * work + 0.4 * (self.search_reach / 1.4) ** 2
 
 
-PRESETS = {"robust": SparsePfParams(), "paper": SparsePfParams()}
+PRESETS = {
+    "robust": SparsePfParams(
+        appearance="channels",
+        particles=240,
+        rounds=3,
+        iterations=2,
+        sharpness=3.0,
+        position_sigma=0.07,
+        scale_sigma=0.015,
+        aspect_sigma=0.007,
+        angle_sigma=1.0,
+        occlusion_share=1.0,
+    ),
+    "paper": SparsePfParams(),
+}

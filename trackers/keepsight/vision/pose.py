@@ -11,3 +11,9 @@ class Pose(NamedTuple):
     height: float
     angle: float
     """Radians, clockwise on screen."""
+
+    def shifted(self, dx: float, dy: float) -> "Pose":
+        return Pose(self.x + dx, self.y + dy, self.width, self.height, self.angle)
+
+    def enlarged(self, wider: float, taller: float) -> "Pose":
+        return Pose(self.x, self.y, self.width * wider, self.height * taller, self.angle)

@@ -1,58 +1,116 @@
 """Resamples a search window, at a cost that depends on neither the frame's size nor the target's."""
 
-import math
-
 import numpy as np
+from numpy import float32, int32
 
-from keepsight.native.arrays import Floats3, Pixels
-from keepsight.native.jit import kernel
+from keepsight.native.arrays import Floats2, Floats3, Pixels, Words2
+from keepsight.native.jit import inlined, kernel
+from keepsight.vision.grids import Affine, overlay
 from keepsight.vision.pose import Pose
-
-_WEIGHT_BITS = 8
 
 
 @kernel
 def resample(pixels: Pixels, region: Pose, rows: int, columns: int) -> Floats3:
-    """A rotated rectangle of `pixels` as 3 planes × rows × columns, from 0 to 1. Edges repeat.
+    """A rotated rectangle of the pixels as 3 planes × rows × columns, from 0 to 1. Edges repeat.
 
     Interpolation is bilinear. Where a sample spans several pixels its four taps move apart, to
-    half that span, which damps aliasing without more reads.
+    half that span, which damps aliasing without more reads. Each row takes three loops, so that
+    the two around the scattered reads vectorise.
     """
+    height, width, _ = pixels.shape
+    whole = Pose(width / 2, height / 2, float(width), float(height), 0.0)
+    grid = overlay(region, rows, columns, whole, (height, width))
+    gap_x = max(1, int(region.width / columns / 2 + 0.5))
+    gap_y = max(1, int(region.height / rows / 2 + 0.5))
     planes = np.empty((3, rows, columns), np.float32)
-    last_row, last_column = pixels.shape[0] - 1, pixels.shape[1] - 1
-    step_x, step_y = region.width / columns, region.height / rows
-    gap_x, gap_y = max(1, int(step_x / 2 + 0.5)), max(1, int(step_y / 2 + 0.5))
-    cos, sin = math.cos(region.angle), math.sin(region.angle)
-    # Addresses and weights come first, in a loop that vectorises; the reads cannot.
-    taps = np.empty((6, columns), np.uint32)
-    one = 1 << _WEIGHT_BITS
+    xs, ys = np.empty((2, columns), np.uint32), np.empty((2, columns), np.uint32)
+    taps, blend = np.empty((4, columns), np.uint32), np.empty((2, columns), np.float32)
     for row in range(rows):
-        across, down = (0.5 - columns / 2) * step_x, (row + 0.5 - rows / 2) * step_y
-        start_x = np.float32(region.x + across * cos - down * sin - 0.5 - (gap_x - 1) / 2)
-        start_y = np.float32(region.y + across * sin + down * cos - 0.5 - (gap_y - 1) / 2)
-        for column in range(columns):
-            along = np.float32(np.int32(column))
-            x = start_x + along * np.float32(step_x * cos)
-            y = start_y + along * np.float32(step_x * sin)
-            x = min(max(x, np.float32(0)), np.float32(last_column))
-            y = min(max(y, np.float32(0)), np.float32(last_row))
-            left, top = np.int32(x), np.int32(y)
-            taps[0, column], taps[1, column] = left, min(np.int32(left + gap_x), np.int32(last_column))
-            taps[2, column], taps[3, column] = top, min(np.int32(top + gap_y), np.int32(last_row))
-            rightward = (x - np.float32(left) + np.float32((gap_x - 1) / 2)) * np.float32(one / gap_x)
-            downward = (y - np.float32(top) + np.float32((gap_y - 1) / 2)) * np.float32(one / gap_y)
-            taps[4, column], taps[5, column] = np.int32(rightward), np.int32(downward)
-        for column in range(columns):
-            left, right, top, bottom = taps[0, column], taps[1, column], taps[2, column], taps[3, column]
-            wx, wy = np.int64(taps[4, column]), np.int64(taps[5, column])
-            upper = _packed(pixels, top, left) * (one - wx) + _packed(pixels, top, right) * wx
-            lower = _packed(pixels, bottom, left) * (one - wx) + _packed(pixels, bottom, right) * wx
-            for plane in range(3):
-                a, b = (upper >> (16 * plane)) & 0xFFFF, (lower >> (16 * plane)) & 0xFFFF
-                planes[plane, row, column] = np.float32(a * (one - wy) + b * wy) * np.float32(1 / (255 * one * one))
+        _place(grid.x + row * grid.x_per_row, grid.x_per_column, gap_x, width, xs, blend, 0)
+        _place(grid.y + row * grid.y_per_row, grid.y_per_column, gap_y, height, ys, blend, 1)
+        if pixels.strides[2] == 1:  # the same call, but here LLVM can merge neighbouring reads
+            _gather(pixels, xs, ys, taps)
+        else:
+            _gather(pixels, xs, ys, taps)
+        for plane in range(3):
+            for i in range(columns):
+                a, b = byte(taps[0, i], plane), byte(taps[1, i], plane)
+                c, d = byte(taps[2, i], plane), byte(taps[3, i], plane)
+                value = bilinear(a, b, c, d, blend[0, i], blend[1, i])
+                planes[plane, row, i] = value * float32(1 / 255)
     return planes
 
 
+@inlined
+def _place(
+    start: float, step: float, gap: int, size: int, taps: Words2, blend: Floats2, axis: int
+) -> None:
+    """Along one axis: the two taps of each sample, and the weight of the second."""
+    inset, last = float32((gap - 1) / 2), float32(size - 1)
+    for i in range(taps.shape[1]):
+        at = float32(start) - inset + float32(int32(i)) * float32(step)
+        at = within(at, last)
+        first = np.floor(at)
+        taps[0, i], taps[1, i] = int32(first), int32(within(first + float32(gap), last))
+        blend[axis, i] = (at - first + inset) * float32(1 / gap)
+
+
+@inlined
+def _gather(pixels: Pixels, xs: Words2, ys: Words2, taps: Words2) -> None:
+    for i in range(taps.shape[1]):
+        left, right, top, bottom = xs[0, i], xs[1, i], ys[0, i], ys[1, i]
+        a, b = _word(pixels, top, left), _word(pixels, top, right)
+        c, d = _word(pixels, bottom, left), _word(pixels, bottom, right)
+        taps[0, i], taps[1, i], taps[2, i], taps[3, i] = a, b, c, d
+
+
+@inlined
+def _word(pixels: Pixels, y: int, x: int) -> np.uint32:
+    return np.uint32(pixels[y, x, 0] | pixels[y, x, 1] << 8 | pixels[y, x, 2] << 16)
+
+
+@inlined
+def within(value: float32, last: float32) -> float32:
+    """Clamped from 0 to `last`. NaN becomes 0, so that no index made from it can stray."""
+    value = value if value > float32(0) else float32(0)
+    return value if value < last else last
+
+
+@inlined
+def byte(word: np.uint32, index: int) -> float32:
+    return float32(int32(np.uint32(word >> np.uint32(8 * index)) & np.uint32(255)))
+
+
+@inlined
+def bilinear(
+    a: float32, b: float32, c: float32, d: float32, right: float32, down: float32
+) -> float32:
+    """Between the corners top left, top right, bottom left and bottom right."""
+    upper = a + (b - a) * right
+    return upper + (c + (d - c) * right - upper) * down
+
+
 @kernel
-def _packed(pixels: Pixels, row: int, column: int) -> int:
-    return np.int64(pixels[row, column, 0]) | np.int64(pixels[row, column, 1]) << 16 | np.int64(pixels[row, column, 2]) << 32
+def warp(plane: Floats2, grid: Affine, outside: float, warped: Floats2) -> None:
+    """Fill `warped` with bilinear samples of one plane, and with `outside` beyond its edges."""
+    last_row, last_column = float32(plane.shape[0] - 1), float32(plane.shape[1] - 1)
+    for row in range(warped.shape[0]):
+        start_x, start_y = (
+            float32(grid.x + row * grid.x_per_row),
+            float32(grid.y + row * grid.y_per_row),
+        )
+        for i in range(warped.shape[1]):
+            x = start_x + float32(int32(i)) * float32(grid.x_per_column)
+            y = start_y + float32(int32(i)) * float32(grid.y_per_column)
+            warped[row, i] = outside
+            if 0 <= x < last_column and 0 <= y < last_row:
+                warped[row, i] = interpolate(plane, x, y)
+
+
+@inlined
+def interpolate(plane: Floats2, x: float32, y: float32) -> float32:
+    """At a point short of the last row and column."""
+    left, top = np.uint32(x), np.uint32(y)
+    right, bottom = np.uint32(left + 1), np.uint32(top + 1)
+    a, b, c, d = plane[top, left], plane[top, right], plane[bottom, left], plane[bottom, right]
+    return bilinear(a, b, c, d, x - float32(left), y - float32(top))

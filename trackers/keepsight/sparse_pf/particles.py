@@ -1,0 +1,80 @@
+"""The particle filter (section 4).
+
+A particle is a change to the last result: across and down in boxes, log width, log height, angle.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from keepsight.native.arrays import Floats1, Floats2, RandomState
+from keepsight.native.chance import normal_pair, uniform
+from keepsight.native.jit import kernel
+from keepsight.vision.grids import moved
+from keepsight.vision.pose import Pose
+
+ACROSS, DOWN, LOG_WIDTH, LOG_HEIGHT, ANGLE = range(5)
+DIMENSIONS = 5
+FURTHEST = 8.0
+_NARROWING = 0.4
+
+
+class Motion(NamedTuple):
+    rounds: int
+    sharpness: float
+    position_sigma: float
+    scale_sigma: float
+    aspect_sigma: float
+    angle_sigma: float
+
+
+@kernel
+def pose_of(particle: Floats1, last: Pose) -> Pose:
+    x, y, width, height, angle = moved(last, float(particle[ACROSS]), float(particle[DOWN]))
+    width, height = width * math.exp(particle[LOG_WIDTH]), height * math.exp(particle[LOG_HEIGHT])
+    return Pose(x, y, width, height, angle + particle[ANGLE])
+
+
+@kernel
+def scatter(
+    particles: Floats2, last: Pose, motion: Motion, spread: float, stage: int, chance: RandomState
+) -> None:
+    """Equation 8: a Gaussian random walk, narrower in each round. The first particle stays put."""
+    step = motion.position_sigma * spread * _NARROWING**stage
+    tallness = min(max(math.sqrt(last.height / last.width), 0.25), 4.0)
+    for i in range(1, len(particles)):
+        across, down = normal_pair(chance)
+        scale, aspect = normal_pair(chance)
+        particles[i, ACROSS] += across * step * tallness
+        particles[i, DOWN] += down * step / tallness
+        particles[i, LOG_WIDTH] += scale * motion.scale_sigma + aspect * motion.aspect_sigma
+        particles[i, LOG_HEIGHT] += scale * motion.scale_sigma - aspect * motion.aspect_sigma
+        particles[i, ANGLE] += normal_pair(chance)[0] * math.radians(motion.angle_sigma)
+
+
+@kernel
+def resample(particles: Floats2, distances: Floats1, sharpness: float, chance: RandomState) -> None:
+    """Draw particles in proportion to the likelihood of equation 11. The likeliest comes first."""
+    count, best = len(particles), 0
+    for i in range(count):
+        if distances[i] < distances[best]:
+            best = i
+    cumulative, summed = np.empty(count, np.float32), 0.0
+    for i in range(count):
+        summed += math.exp(-sharpness * (distances[i] - distances[best]))
+        cumulative[i] = summed
+    parents, start, parent = particles.copy(), uniform(chance), 0
+    for i in range(count):  # systematic: one random start, then even steps
+        while parent < count - 1 and cumulative[parent] < (i + start) / count * summed:
+            parent += 1
+        for axis in range(DIMENSIONS):
+            particles[i, axis] = parents[parent if i else best, axis]
+
+
+@kernel
+def recentre(particles: Floats2, result: Floats1) -> None:
+    """Make the particles changes to the new result."""
+    for i in range(len(particles)):
+        for axis in range(DIMENSIONS):
+            particles[i, axis] = min(max(particles[i, axis] - result[axis], -FURTHEST), FURTHEST)

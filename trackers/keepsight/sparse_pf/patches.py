@@ -1,0 +1,84 @@
+"""Warps candidates to 32 × 32 grey patches."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32, int32
+
+from keepsight.native.arrays import Floats1, Floats2, Pixels, Words1
+from keepsight.native.jit import kernel
+from keepsight.sparse_pf.coding import PATCH, RMS
+from keepsight.vision.grids import overlay
+from keepsight.vision.pose import Pose
+from keepsight.vision.sampling import bilinear, byte, resample, within
+
+_SIDE = 32
+_DENSITY = 40  # samples across the target
+_MOST_SAMPLES = 192
+_COLUMNS = np.tile(np.arange(_SIDE, dtype=float32), _SIDE)
+_ROWS = np.repeat(np.arange(_SIDE, dtype=float32), _SIDE)
+
+
+class GreyWindow(NamedTuple):
+    region: Pose
+    shape: tuple[int, int]
+    quads: Words1
+    """Each word holds a sample and those to its right and below, so interpolating takes one read."""
+    taps: Words1
+    blend: Floats2
+
+
+@kernel
+def grey_window(pixels: Pixels, region: Pose, target: Pose) -> GreyWindow:
+    rows = min(int(region.height / target.height * _DENSITY), _MOST_SAMPLES)
+    columns = min(int(region.width / target.width * _DENSITY), _MOST_SAMPLES)
+    planes = resample(pixels, region, rows, columns).reshape(3, -1)
+    grey, quads = np.zeros((rows + 2) * columns, np.uint32), np.empty(rows * columns, np.uint32)
+    for i in range(len(quads)):
+        level = (
+            float32(29) * planes[0, i] + float32(150) * planes[1, i] + float32(76) * planes[2, i]
+        )
+        grey[i] = int32(level + float32(0.5))
+    below = grey[columns:]
+    for i in range(len(quads)):
+        quads[i] = grey[i] | grey[i + 1] << 8 | below[i] << 16 | below[i + 1] << 24
+    taps, blend = np.empty(PATCH, np.uint32), np.empty((2, PATCH), np.float32)
+    return GreyWindow(region, (rows, columns), quads, taps, blend)
+
+
+@kernel
+def warp_patch(window: GreyWindow, pose: Pose, patch: Floats1) -> None:
+    """Fill `patch`, with mean 0. It takes separate loops so that all but the reads vectorise."""
+    region, (rows, columns), quads, taps, blend = window
+    grid = overlay(pose, _SIDE, _SIDE, region, (rows, columns))
+    for i in range(PATCH):
+        x = (
+            float32(grid.x)
+            + _COLUMNS[i] * float32(grid.x_per_column)
+            + _ROWS[i] * float32(grid.x_per_row)
+        )
+        y = (
+            float32(grid.y)
+            + _COLUMNS[i] * float32(grid.y_per_column)
+            + _ROWS[i] * float32(grid.y_per_row)
+        )
+        x, y = within(x, float32(columns - 1)), within(y, float32(rows - 1))
+        left, top = np.floor(x), np.floor(y)
+        blend[0, i], blend[1, i] = x - left, y - top
+        taps[i] = int32(top * float32(columns) + left)
+    for i in range(PATCH):
+        taps[i] = quads[taps[i]]
+    summed = squares = float32(0)
+    for i in range(PATCH):
+        quad = taps[i]
+        level = bilinear(
+            byte(quad, 0), byte(quad, 1), byte(quad, 2), byte(quad, 3), blend[0, i], blend[1, i]
+        ) - float32(128)
+        patch[i] = level
+        summed += level
+        squares += level * level
+    mean = summed / float32(PATCH)
+    gain = float32(RMS / math.sqrt(max(squares / PATCH - mean * mean, 0.0) + 1))
+    for i in range(PATCH):
+        patch[i] = (patch[i] - mean) * gain

@@ -1,0 +1,33 @@
+"""What sparse-PF carries from frame to frame."""
+
+from typing import NamedTuple
+
+from keepsight.model import Model
+from keepsight.native.arrays import Floats1, Floats2, RandomState
+from keepsight.sparse_pf.coding import PATCH, Coding
+from keepsight.sparse_pf.params import SparsePfParams
+from keepsight.sparse_pf.particles import DIMENSIONS, FURTHEST, Motion
+from keepsight.sparse_pf.templates import Renewal
+
+
+class State(NamedTuple):
+    particles: Floats2
+    templates: Floats2
+    weights: Floats1
+    chance: RandomState
+    motion: Motion
+    coding: Coding
+    renewal: Renewal
+
+
+def allocate_state(model: Model, params: SparsePfParams) -> State:
+    count = params.particles // params.rounds
+    return State(
+        model.allocate("particles", (count, DIMENSIONS), -FURTHEST, FURTHEST),
+        model.allocate("templates", (params.templates, PATCH), -10, 10),
+        model.allocate("weights", (params.templates,), 0, 1),
+        model.chance,
+        params.as_settings(Motion),
+        params.as_settings(Coding),
+        params.as_settings(Renewal),
+    )

@@ -1,0 +1,81 @@
+"""Histograms of the target's colours and of those around it."""
+
+import numpy as np
+from numpy import float32, int32
+
+from keepsight.native.arrays import Floats2, Floats3, Words2
+from keepsight.native.jit import inlined, kernel
+
+_LEVELS, _HUES = 24, 11
+BINS = _LEVELS * _HUES * _HUES
+TARGET, SURROUND = 0, 1
+_HUE_DENSITY = 12.0
+_UNSEEN = 0.2  # the chance that a colour met in neither histogram is the target's
+_SURROUND_SIZE = 2.8  # in boxes
+_CORNER_DISCOUNT = 0.7
+
+
+@kernel
+def bins_of(tones: Floats3) -> Words2:
+    bins = np.empty(tones.shape[1:], np.uint32)
+    for y in range(bins.shape[0]):
+        for x in range(bins.shape[1]):
+            level = _step(tones[0, y, x] * float32(_LEVELS), _LEVELS)
+            first = _step(tones[1, y, x] * float32(_HUE_DENSITY) + float32(_HUES / 2), _HUES)
+            second = _step(tones[2, y, x] * float32(_HUE_DENSITY) + float32(_HUES / 2), _HUES)
+            bins[y, x] = int32((level * float32(_HUES) + first) * float32(_HUES) + second)
+    return bins
+
+
+@inlined
+def _step(value: float32, steps: int) -> float32:
+    return float32(np.floor(min(max(value, float32(0)), float32(steps - 1))))
+
+
+@kernel
+def posterior(bins: Words2, histograms: Floats2, weight: float) -> Floats2:
+    """The chance that each node belongs to the target, from its colour alone, times `weight`."""
+    table = np.empty(BINS, np.float32)
+    for i in range(BINS):
+        target, surround = histograms[TARGET, i], histograms[SURROUND, i]
+        table[i] = (
+            float32(weight)
+            * (target + float32(1e-4 * _UNSEEN))
+            / (target + surround + float32(1e-4))
+        )
+    chances = np.empty(bins.shape, np.float32)
+    for y in range(bins.shape[0]):
+        for x in range(bins.shape[1]):
+            chances[y, x] = table[bins[y, x]]
+    return chances
+
+
+@kernel
+def learn_colours(
+    histograms: Floats2,
+    bins: Words2,
+    box: tuple[float, float, float, float],
+    rates: tuple[float, float],
+) -> None:
+    """`box` is centre and size in nodes. Its corners count less, being mostly background."""
+    x, y, width, height = box
+    counts = np.zeros((2, BINS), np.float32)
+    inside = outside = 1e-3
+    reach_x, reach_y = width * _SURROUND_SIZE / 2, height * _SURROUND_SIZE / 2
+    for row in range(max(int(y - reach_y), 0), min(int(y + reach_y), bins.shape[0])):
+        down = ((row + 0.5 - y) * 2 / height) ** 2
+        for column in range(max(int(x - reach_x), 0), min(int(x + reach_x), bins.shape[1])):
+            across = ((column + 0.5 - x) * 2 / width) ** 2
+            if max(across, down) > 1:
+                counts[SURROUND, bins[row, column]] += 1
+                outside += 1
+            else:
+                weight = max(1 - (across + down) * _CORNER_DISCOUNT, 0.0)
+                counts[TARGET, bins[row, column]] += weight
+                inside += weight
+    for kind, count in enumerate((inside, outside)):
+        kept, added = float32(1 - rates[kind]), float32(rates[kind] / count)
+        for i in range(BINS):  # the floor keeps unused bins from decaying to slow denormals
+            histograms[kind, i] = max(
+                histograms[kind, i] * kept + counts[kind, i] * added, float32(1e-12)
+            )

@@ -1,0 +1,124 @@
+"""A search window made ready for matching, and how to read a candidate from it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32
+
+from keepsight.native.arrays import Floats1, Floats2, Floats3, Words2
+from keepsight.native.jit import inlined, kernel
+from keepsight.native.simd import LANES, load, splat, store, total
+from keepsight.vision.grids import offset, overlay, scaled
+from keepsight.vision.pose import Pose
+from keepsight.vision.sampling import interpolate, within
+
+CELLS = 8
+"""Across the target each way, whatever its size and shape."""
+GRID = 10
+"""Cells across a description: the target, and one more on each side for its outline."""
+DESCRIPTION = GRID * GRID * LANES
+
+_SURROUND_WEIGHT = 0.3
+
+
+class Sight(NamedTuple):
+    region: Pose
+    channels: Floats3
+    objectness: Floats2
+    """An integral image of how likely each node is to be the target, by colour and movement."""
+    bins: Words2
+    brightness: Floats2
+
+
+@kernel
+def describe(sight: Sight, pose: Pose, rows: int, columns: int, cells: Floats1) -> None:
+    """Fill `cells` with the channels of rows × columns cells, centred on `pose`. Edges repeat."""
+    channels = sight.channels
+    height, width, _ = channels.shape
+    area = scaled(pose, columns / CELLS, rows / CELLS)
+    grid = overlay(area, rows, columns, sight.region, (height, width))
+    last_x, last_y = float32(width - 1.01), float32(height - 1.01)
+    for row in range(rows):
+        start_x, start_y = (
+            float32(grid.x + row * grid.x_per_row),
+            float32(grid.y + row * grid.y_per_row),
+        )
+        for column in range(columns):
+            x = within(start_x + float32(column) * float32(grid.x_per_column), last_x)
+            y = within(start_y + float32(column) * float32(grid.y_per_column), last_y)
+            right, at = x - float32(int(x)), (int(y) * width + int(x)) * LANES
+            upper, lower = load(channels, at), load(channels, at + width * LANES)
+            upper += (load(channels, at + LANES) - upper) * right
+            lower += (load(channels, at + (width + 1) * LANES) - lower) * right
+            blended = upper + (lower - upper) * (y - float32(int(y)))
+            store(cells, (row * columns + column) * LANES, blended)
+
+
+@kernel
+def standardise(cells: Floats1, taper: Floats1, length: float) -> None:
+    """Remove each channel's mean, weigh each cell by `taper`, and scale to `length`."""
+    mean, weight = splat(0.0), float32(0)
+    for i in range(len(taper)):
+        mean += load(cells, i * LANES) * (taper[i] * taper[i])
+        weight += taper[i] * taper[i]
+    mean *= 1 / weight
+    squares = splat(0.0)
+    for i in range(len(taper)):
+        cell = (load(cells, i * LANES) - mean) * taper[i]
+        store(cells, i * LANES, cell)
+        squares += cell * cell
+    gain = length / math.sqrt(total(squares) + 1e-3)
+    for i in range(0, len(cells), LANES):
+        store(cells, i, load(cells, i) * gain)
+
+
+def taper_of(side: int, sigma: float) -> Floats1:
+    """Weights for side × side cells, whose squares fall off by `sigma`, in boxes, from the centre."""
+    profile = np.exp(-(((np.arange(side) + 0.5 - side / 2) / CELLS / sigma) ** 2) / 4)
+    return np.outer(profile, profile).astype(np.float32).reshape(-1)
+
+
+@kernel
+def integrate(plane: Floats2) -> Floats2:
+    integral = np.zeros((plane.shape[0] + 1, plane.shape[1] + 1), np.float32)
+    for y in range(plane.shape[0]):
+        running = float32(0)
+        for x in range(plane.shape[1]):
+            running += plane[y, x]
+            integral[y + 1, x + 1] = integral[y, x + 1] + running
+    return integral
+
+
+@kernel
+def in_nodes(sight: Sight, pose: Pose) -> tuple[float, float, float, float]:
+    """A pose's centre and size on the window's grid."""
+    (rows, columns), region = sight.bins.shape, sight.region
+    across, down = offset(region, pose)
+    width, height = pose.width / region.width * columns, pose.height / region.height * rows
+    return (across + 0.5) * columns, (down + 0.5) * rows, width, height
+
+
+@kernel
+def standing_out(integral: Floats2, x: float, y: float, width: float, height: float) -> float:
+    """How much more like the target a box is than the band around it."""
+    inside = _box_mean(integral, x, y, width, height)
+    return inside - _SURROUND_WEIGHT * _box_mean(integral, x, y, width * 1.6, height * 1.6)
+
+
+@kernel
+def fit_of(sight: Sight, pose: Pose) -> float:
+    """Objectness inside the box less that in a band around it; highest at the target's size."""
+    x, y, width, height = in_nodes(sight, pose)
+    inside = _box_mean(sight.objectness, x, y, width, height)
+    return 2 * (inside - _box_mean(sight.objectness, x, y, width * 2**0.5, height * 2**0.5))
+
+
+@inlined
+def _box_mean(integral: Floats2, x: float, y: float, width: float, height: float) -> float:
+    last_x, last_y = float32(integral.shape[1] - 1.01), float32(integral.shape[0] - 1.01)
+    left, right = within(float32(x - width / 2), last_x), within(float32(x + width / 2), last_x)
+    top, bottom = within(float32(y - height / 2), last_y), within(float32(y + height / 2), last_y)
+    lower = interpolate(integral, right, bottom) - interpolate(integral, left, bottom)
+    upper = interpolate(integral, right, top) - interpolate(integral, left, top)
+    return float((lower - upper) / max((right - left) * (bottom - top), 1.0))
