@@ -10,7 +10,8 @@ import asyncio
 import sys
 from functools import partial
 
-from benchmarks.service.harness import Options, Rounds, against, on_one_core, show
+from benchmarks.report import against, show
+from benchmarks.service.harness import Options, Rounds, on_one_core
 from keepsight_service.load.plan import Plan
 from keepsight_service.load.replay import replay
 from keepsight_service.server import Settings
