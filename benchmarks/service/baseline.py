@@ -4,7 +4,7 @@ Compression is off, OpenCV has one thread, and each frame is decoded and tracked
 It speaks enough of Keepsight's protocol for `keepsight load --tracker nanotrack` (or `csrt`).
 `/echo` is the floor for any FastAPI stream: a thread hop and no work.
 
-    python benchmarks/service/baseline.py --port 8001 --nanotrack WEIGHTS_DIR
+    python -m benchmarks.service.baseline --port 8001 --nanotrack WEIGHTS_DIR
 """
 
 import argparse
@@ -18,6 +18,7 @@ import numpy as np
 import uvicorn
 from fastapi import FastAPI, Request, WebSocket
 
+from benchmarks.peers import nanotrack
 from keepsight_service.protocol import unpack
 
 app = FastAPI()
@@ -25,12 +26,7 @@ trackers = {}
 
 
 def create(name):
-    if name == "csrt":
-        return cv2.TrackerCSRT.create()
-    params = cv2.TrackerNano.Params()
-    params.backbone = str(app.state.weights / "nanotrack_backbone_sim.onnx")
-    params.neckhead = str(app.state.weights / "nanotrack_head_sim.onnx")
-    return cv2.TrackerNano.create(params)
+    return cv2.TrackerCSRT.create() if name == "csrt" else nanotrack(app.state.weights)
 
 
 def decode(payload):

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import psutil
 
-from benchmarks.service.harness import against, exchange, looping, on_one_core, open_socket, show
+from benchmarks.report import against, show
+from benchmarks.service.harness import exchange, looping, on_one_core, open_socket
 from keepsight import catalog
 from keepsight_service.client import Client
 from keepsight_service.load.plan import Plan

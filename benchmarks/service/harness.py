@@ -54,8 +54,8 @@ class BaselineProcess(ServerProcess):
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         weights = ["--nanotrack", nanotrack.resolve()] if nanotrack else []
-        script = Path(__file__).with_name("baseline.py")
-        Process.__init__(self, [sys.executable, script, "--port", str(port), *weights])
+        module = [sys.executable, "-m", "benchmarks.service.baseline"]
+        Process.__init__(self, [*module, "--port", str(port), *weights])
 
 
 @contextmanager
@@ -109,13 +109,3 @@ class Rounds:
 
     def ratio(self, name, reference):
         return statistics.median(each[name] / each[reference] for each in self._rounds)
-
-
-def show(label, value, note=""):
-    print(f"  {label:<46}{value:>16}   {note}".rstrip(), flush=True)
-
-
-def against(value, *, at_least=None, at_most=None, unit="×"):
-    met = value >= at_least if at_most is None else value <= at_most
-    bound = f"≥ {at_least:g}" if at_most is None else f"≤ {at_most:g}"
-    return f"goal {bound}{unit}: {'met' if met else 'MISSED'}"

@@ -13,16 +13,15 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.report import against, show
 from benchmarks.service.harness import (
     KEEPSIGHT,
     Rounds,
-    against,
     exchange,
     looping,
     median_over,
     on_one_core,
     open_socket,
-    show,
     timed,
 )
 from keepsight.media.render import VideoWriter

@@ -8,16 +8,15 @@ from functools import partial
 
 import cv2
 
+from benchmarks.report import against, show
 from benchmarks.service.harness import (
     BaselineProcess,
     Rounds,
-    against,
     exchange,
     looping,
     median_over,
     on_one_core,
     open_socket,
-    show,
     timed,
 )
 from keepsight import catalog
