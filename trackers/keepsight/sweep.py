@@ -1,42 +1,32 @@
 """Shares the search for a lost target out over frames, so that each frame's cost is bounded."""
 
 import math
-from collections.abc import Iterator
 
 from keepsight.track import Track
 from keepsight.vision.pose import Pose
 from keepsight.vision.sight import CELLS, GRID
 
 _TILE = 36  # cells of travel across a tile; larger ones fall out of the CPU's cache
-_TILES_A_FRAME = 4
-_SCALES = (1.0, 0.75, 1.0, 1.33)  # of successive passes: a target may come back nearer or further
+_TILES_A_FRAME = 3  # at the target's last size; one more tries it nearer or further
+_OTHER_SCALES = (0.75, 1.33)
+
+Tile = tuple[Pose, tuple[int, int]]
+"""A box of the target's size at the tile's centre, and the tile's rows and columns of cells."""
 
 
-def tiles(track: Track) -> Iterator[tuple[Pose, tuple[int, int]]]:
-    """This frame's tiles, each as a box of the target's size at its centre, and its cells."""
-    grids = [_grid(track, scale) for scale in _SCALES]
-    cycle = sum(rows * columns for rows, columns in grids)
-    for turn in range(_TILES_A_FRAME):
-        index = (track.misses * _TILES_A_FRAME + turn) % cycle
-        for scale, (rows, columns) in zip(_SCALES, grids, strict=True):
-            if index < rows * columns:
-                yield _tile(track, scale, rows, columns, index)
-                break
-            index -= rows * columns
+def tiles(track: Track) -> list[Tile]:
+    """Those to search in this frame."""
+    first = track.misses * _TILES_A_FRAME
+    usual = {_tile(track, 1.0, first + turn) for turn in range(_TILES_A_FRAME)}
+    return [*sorted(usual), _tile(track, _OTHER_SCALES[track.misses % 2], track.misses // 2)]
 
 
-def _grid(track: Track, scale: float) -> tuple[int, int]:
-    span = scale * _TILE / CELLS
-    rows = math.ceil(track.frame.height / (track.pose.height * span))
-    return rows, math.ceil(track.frame.width / (track.pose.width * span))
-
-
-def _tile(
-    track: Track, scale: float, rows: int, columns: int, index: int
-) -> tuple[Pose, tuple[int, int]]:
-    row, column = divmod(index, columns)
-    step_x, step_y = track.frame.width / columns, track.frame.height / rows
+def _tile(track: Track, scale: float, index: int) -> Tile:
     width, height = track.pose.width * scale, track.pose.height * scale
+    columns = math.ceil(track.frame.width / width * CELLS / _TILE)
+    rows = math.ceil(track.frame.height / height * CELLS / _TILE)
+    row, column = divmod(index % (rows * columns), columns)
+    step_x, step_y = track.frame.width / columns, track.frame.height / rows
     centre = Pose((column + 0.5) * step_x, (row + 0.5) * step_y, width, height, track.pose.angle)
     return centre, (_cells(step_y / height), _cells(step_x / width))
 

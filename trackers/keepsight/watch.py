@@ -18,18 +18,23 @@ from keepsight.vision.pose import Pose
 from keepsight.vision.sight import CELLS, DESCRIPTION, GRID, Sight
 
 _LOST_AFTER = 8.0  # frames
-_REGAIN = 0.25  # how much higher the bar is for ending a hold than for starting one
+_REGAIN = 0.27  # how much higher the bar is for ending a hold than for starting one
 _USUAL_RATE = 0.03
 _LEAST_USUAL = 0.05
-_DOUBT = 0.55  # a trusted likeness under which the window is searched for a better match
+_DOUBT = 0.62  # a trusted likeness under which the window is searched for a better match
 _VERIFIED = 0.55  # the likeness that a match away from the last place must have
-_JUMP_MARGIN = 0.15
-_VERIFIED_STRENGTH = 0.6
+_JUMP_MARGIN = 0.18
+_SWEEP_LIKENESS = 0.4
+_SWEEP_SHARE = 0.6
+_SWEEP_BAR = 0.7
 _NO_TRUST = 0.45
 _FULL_TRUST = 0.7
 _ASPECT_RETURN = 0.02
 _ANGLE_RETURN = 0.01
-_UNLIKE = 0.0
+_SUDDEN = 0.45
+_FAMILIAR = 0.95
+_STRANGE = 0.6
+_STRANGE_BAR = 0.8
 
 
 class Match(NamedTuple):
@@ -52,6 +57,7 @@ class WatchedModel(Model):
             self.allocate("backdrop", (BACKDROP, BACKDROP), 2 * UNKNOWN, 2),
         )
         self._usual = self.allocate("usual_score_and_likeness", (2,), 0.01, 1e6, "f8")
+        self._last_strength = self.allocate("last_strength", (1,), 0, 1, "f8")
         self._first_aspect = self.allocate("first_log_aspect", (1,), -25, 25, "f8")
 
     @abstractmethod
@@ -82,7 +88,8 @@ class WatchedModel(Model):
         last = track.pose.shifted(-window.x, -window.y)
         expected = track.expected(elapsed).shifted(-window.x, -window.y)
         unseen = track.misses + elapsed
-        rows, columns = self._cells(last, unseen)
+        sweeping = track.status is Status.LOST and self._params.recover
+        rows, columns = self._cells(last, 1 if sweeping else unseen)
         sight, still = memory.look(
             self.memory, self._cues, pixels, expected, rows, columns, last, True
         )
@@ -93,7 +100,7 @@ class WatchedModel(Model):
         if not track.hits and not track.misses:
             self._usual[:] = max(0.8 * nearby.score, 0.1), max(0.8 * nearby.likeness.recent, 0.1)
         match = self._verified(nearby, track)
-        if match is None and track.status is Status.LOST and self._params.recover:
+        if match is None and sweeping:
             match = self._sweep(pixels, track)
         if match is None:
             track.misses = min(unseen, MAX_COUNT)
@@ -139,12 +146,16 @@ class WatchedModel(Model):
             if likeness > max(_VERIFIED, match.likeness.trusted + _JUMP_MARGIN):
                 found = memory.compare(self.memory, match.sight, pose)
                 return Match(match.sight, pose, match.score, found, jumped=True)
-        bar = self._params.hold_below + _REGAIN * min(track.misses / 4, 1)
-        return (
-            match
-            if self._strength(match) >= bar and match.likeness.recent >= _UNLIKE - (not _UNLIKE)
-            else None
+        bar = max(
+            self._params.hold_below + _REGAIN * min(track.misses / 4, 1),
+            _SUDDEN * self._last_strength.item(),
         )
+        return match if not self._params.hold_below or self._passes(match, bar) else None
+
+    def _passes(self, match: Match, bar: float) -> bool:
+        """Among strange colours, as after a cut, only a strong match is believed."""
+        strangeness = _ramp(match.likeness.scene, _FAMILIAR, _STRANGE)
+        return self._strength(match) >= bar + strangeness * max(_STRANGE_BAR - bar, 0.0)
 
     def _sweep(self, pixels: Pixels, track: Track) -> Match | None:
         """Search this frame's share of the whole picture, and check its best place closely."""
@@ -153,15 +164,10 @@ class WatchedModel(Model):
             for centre, cells in tiles(track)
         )
         pose, likeness = max(found, key=lambda place: place[1])
-        if likeness < 0.8 * _VERIFIED:
+        if likeness < max(_SWEEP_LIKENESS, _SWEEP_SHARE * self._usual.item(1)):
             return None
         match = self._match(self._glance(pixels, pose), nearness=1.0)
-        alike = max(match.likeness.recent, match.likeness.trusted) > _VERIFIED
-        return (
-            match._replace(jumped=True)
-            if alike and self._strength(match) > _VERIFIED_STRENGTH
-            else None
-        )
+        return match._replace(jumped=True) if self._passes(match, _SWEEP_BAR) else None
 
     def _confidence(self, match: Match) -> float:
         likeness = match.likeness
@@ -180,9 +186,14 @@ class WatchedModel(Model):
         )
 
     def _learn_from(self, match: Match, pose: Pose, hits: int) -> None:
+        self._last_strength[0] = min(self._strength(match), 1.0)
         rate = max(_USUAL_RATE, 1 / (hits + 1))
         for i, seen in enumerate((match.score, match.likeness.recent)):
             self._usual[i] = max(self._usual.item(i) * (1 - rate) + seen * rate, _LEAST_USUAL)
-        trust = min(max((match.likeness.trusted - _NO_TRUST) / (_FULL_TRUST - _NO_TRUST), 0.0), 1.0)
+        trust = _ramp(match.likeness.trusted, _NO_TRUST, _FULL_TRUST)
         self.learn(match.sight, pose, trust, False)
         memory.remember(self.memory, match.sight, pose, trust, False)
+
+
+def _ramp(value: float, none: float, full: float) -> float:
+    return min(max((value - none) / (full - none), 0.0), 1.0)

@@ -36,10 +36,10 @@ from keepsight.watch import WatchedModel
 
 _LARGEST_RECTANGLE = 0.12
 _FOCUS = 0.4  # in boxes: features count less the further they lie from the centre
-_OBJECTNESS = 1.3
-_NEARNESS = 0.55
+_OBJECTNESS = 1.5
+_NEARNESS = 0.6
 _MEAN_RATE = 0.007
-_FIRST_STEPS = 30.0
+_FIRST_STEPS = 20.0
 
 
 class State(NamedTuple):

@@ -29,9 +29,10 @@ from keepsight.vision.pose import Pose
 _TARGET_RADIUS = 4.0
 _BACKGROUND_GAP = 8
 _BACKGROUND_SAMPLES = 50
-_PIXEL_NOISE = 1.0  # grey levels; the least standard deviation of a feature
-_SUREST = 1000.0
-_BIGGEST = 1.0
+_GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
+_PIXEL_NOISE = 7.0  # grey levels; the least standard deviation of a feature
+_SUREST = 12.0
+_BIGGEST = 0.12
 
 
 class Radii(NamedTuple):
@@ -100,13 +101,13 @@ def disc(centre: int, stride: int, radius: int, step: int) -> Words1:
 
 @kernel
 def _ring(centre: int, stride: int, outer: int, chance: RandomState) -> Words1:
-    places, count = np.empty(_BACKGROUND_SAMPLES, np.uint32), 0
-    while count < len(places):
-        x = int(uniform(chance) * (2 * outer + 1)) - outer
-        y = int(uniform(chance) * (2 * outer + 1)) - outer
-        if _BACKGROUND_GAP**2 < x * x + y * y < outer * outer:
-            places[count] = centre + y * stride + x
-            count += 1
+    """Places spread evenly over the background's ring, along a spiral turned at random."""
+    places, turn = np.empty(_BACKGROUND_SAMPLES, np.uint32), 2 * math.pi * uniform(chance)
+    for i in range(len(places)):
+        distance = math.sqrt(_BACKGROUND_GAP**2 + (outer**2 - _BACKGROUND_GAP**2) * i / len(places))
+        bearing = turn + i * _GOLDEN_ANGLE
+        x, y = int(distance * math.cos(bearing)), int(distance * math.sin(bearing))
+        places[i] = centre + y * stride + x
     return places
 
 

@@ -6,7 +6,8 @@ A box is named by its place: the flat index of its top left corner in the integr
 from typing import NamedTuple
 
 import numpy as np
-from numpy import float32, uint64
+from numpy import float32, int32, uint64
+from numpy.lib.stride_tricks import as_strided
 
 from keepsight.fssl_ct.features import HEIGHT, LEFT, RECTANGLES, TOP, WEIGHT, WIDTH, extent
 from keepsight.native.arrays import Floats1, Floats2, Floats3, Ints1, Ints3, Pixels, Words1
@@ -34,9 +35,8 @@ def integrate_grey(pixels: Pixels, left: int, top: int, width: int, height: int)
     first = min(max(left + start, 0), pixels.shape[1] - 1)
     for y in range(height):
         row = pixels[min(max(top + y, 0), pixels.shape[0] - 1), first:]
-        # The same call twice, but in the first LLVM knows the strides and can vectorise.
-        if row.strides[0] == 3 and row.strides[1] == 1:
-            _to_grey(row, grey[start:stop])
+        if row.strides[0] == 3 and row.strides[1] == 1:  # with constant strides it vectorises
+            _to_grey(as_strided(row, (len(row), 3), (3, 1)), grey[start:stop])
         else:
             _to_grey(row, grey[start:stop])
         for x in range(start):
@@ -57,7 +57,8 @@ def integrate_grey(pixels: Pixels, left: int, top: int, width: int, height: int)
 @inlined
 def _to_grey(row: Pixels, grey: Ints1) -> None:
     for x in range(len(grey)):
-        grey[x] = ((29 * row[x, 0] + 150 * row[x, 1] + 77 * row[x, 2]) >> 8) - 128
+        weighted = int32(29 * row[x, 0]) + int32(150 * row[x, 1]) + int32(77 * row[x, 2])
+        grey[x] = (int32(weighted) >> 8) - 128
 
 
 @kernel
@@ -100,6 +101,8 @@ def read(reader: Reader, wanted: Floats1, places: Words1) -> Floats2:
             for row in range(rows):
                 at, summed = np.int64(places[row_starts[row]]), splat(0.0)
                 for r in range(RECTANGLES):
+                    if weights[f, r] == 0:
+                        break
                     upper = load(integral, at + corners[f, r, 1]) - load(
                         integral, at + corners[f, r, 0]
                     )

@@ -12,11 +12,11 @@ class FsslCtParams(Params):
     """Keep each feature within one of five parts of the box, so that an occluder spoils only some."""
     adaptive_rate: bool = True
     """Let a feature that has changed little keep more of its past than the memory settings ask."""
-    update_threshold: float = Field(0.6, ge=0, le=1)
+    update_threshold: float = Field(0.7, ge=0, le=1)
     """The paper's T. Higher takes more changes of the target as occlusion, and does not learn them."""
-    target_memory: float = Field(0.85, ge=0, le=1)
+    target_memory: float = Field(0.92, ge=0, le=1)
     """The least share of its past that a target Gaussian keeps. Higher adapts and drifts less."""
-    background_memory: float = Field(0.85, ge=0, le=1)
+    background_memory: float = Field(0.0, ge=0, le=1)
     """The same for the background."""
     weighted: bool = True
     """Weigh each feature by how well it separates the target from the background."""
@@ -40,7 +40,7 @@ class FsslCtParams(Params):
     @property
     def cost(self) -> float:
         if self.appearance == "channels":
-            return 0.2 + 0.15 * self.features / 192 + 0.65 * (self.search_reach / 1.4) ** 2
+            return 0.2 + 0.15 * self.features / 160 + 0.65 * (self.search_reach / 1.4) ** 2
         boxes = 3.14 * (self.search_radius / self.coarse_step) ** 2 * self.coarse_share
         return 0.2 + self.features * (boxes + 100) / 100_000
 
@@ -48,7 +48,7 @@ class FsslCtParams(Params):
 PRESETS = {
     "robust": FsslCtParams(
         appearance="channels",
-        features=192,
+        features=160,
         sub_regions=False,
         adaptive_rate=False,
         update_threshold=0,

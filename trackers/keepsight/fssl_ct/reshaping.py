@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keepsight.native.arrays import Floats1
-from keepsight.native.jit import kernel
+from keepsight.native.jit import kernel, lean
 from keepsight.native.vectors import dot
 from keepsight.vision.grids import vertex
 from keepsight.vision.memory import Memory, blended_likeness, sign
@@ -52,7 +52,7 @@ def _changed(pose: Pose, axis: int, step: float) -> Pose:
     return Pose(x, y, width * math.exp(step), height * math.exp(-step if axis else step), angle)
 
 
-@kernel
+@lean
 def _merit(sight: Sight, pose: Pose, weights: Floats1, wanted: Floats1, cells: Floats1) -> float:
     describe(sight, pose, GRID, GRID, cells)
     response = dot(cells, weights)

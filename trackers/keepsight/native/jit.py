@@ -26,11 +26,15 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
+def lean(function: Function) -> Function:
+    """A kernel that neither makes nor returns arrays, so it can skip numba's reference counting."""
+    return cast(Function, numba.njit(**_OPTIONS, _nrt=False)(function))
+
+
 def inlined(function: Function) -> Function:
-    """A step of an inner loop, which must cost no call."""
-    return cast(
-        Function, numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)
-    )
+    """A lean step of an inner loop, which must cost no call."""
+    jit = numba.njit(**_OPTIONS, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+    return cast(Function, jit(function))
 
 
 def entry(function: Function) -> Function:

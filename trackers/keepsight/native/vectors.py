@@ -3,11 +3,11 @@
 from numpy import float32
 from numpy.typing import NDArray
 
-from keepsight.native.jit import kernel
+from keepsight.native.jit import lean
 from keepsight.native.simd import LANES, load, splat, store, total
 
 
-@kernel
+@lean
 def dot(first: NDArray[float32], second: NDArray[float32]) -> float:
     products = splat(0.0)
     for i in range(0, first.size, LANES):
@@ -15,7 +15,7 @@ def dot(first: NDArray[float32], second: NDArray[float32]) -> float:
     return float(total(products))
 
 
-@kernel
+@lean
 def mix(into: NDArray[float32], kept: float, other: NDArray[float32], added: float) -> None:
     """into ← kept·into + added·other"""
     for i in range(0, into.size, LANES):

@@ -6,7 +6,7 @@ import numpy as np
 
 from keepsight.native.arrays import Floats1, Floats2
 from keepsight.native.chance import uniform
-from keepsight.native.jit import entry, kernel
+from keepsight.native.jit import entry, kernel, lean
 from keepsight.native.vectors import dot, mix
 from keepsight.sparse_pf.coding import PATCH, RMS, make_coder, project, represent
 from keepsight.sparse_pf.params import SparsePfParams
@@ -38,24 +38,24 @@ from keepsight.watch import WatchedModel
 
 _SIDE = 8
 _TAPER = taper_of(_SIDE, 0.35)
-_CONTEXT = 1.15
+_CONTEXT = 1.1
 _BACKGROUNDS = 12
 _MEANS = 3
-_PF_OBJECTNESS = 3.0
-_PF_FIT = 1.0
-_PF_NEARNESS = 1.5
-_PF_GROWTH = 0.5
-_SCAN_OBJECTNESS = 2.0
+_PF_OBJECTNESS = 12.0
+_PF_FIT = 1.5
+_PF_NEARNESS = 2.0
+_PF_GROWTH = 0.8
+_SCAN_OBJECTNESS = 1.5
 _SCAN_NEARNESS = 1.0
-_FAST_RATE = 0.1
-_SLOW_RATE = 0.015
+_FAST_RATE = 0.05
+_SLOW_RATE = 0.008
 _RENEW_TRUST = 0.3
-_SHAPE_RATE = 0.5
+_SHAPE_RATE = 0.3
 _PF_HOPELESS = 1.1
-_CARRY = 0.0
+_ANCHOR = 0.4
 
 
-@kernel
+@lean
 def _read_patch(sight: Sight, pose: Pose, patch: Floats1) -> None:
     describe(sight, scaled(pose, _CONTEXT, _CONTEXT), _SIDE, _SIDE, patch)
     standardise(patch, _TAPER, RMS * math.sqrt(PATCH))
@@ -92,6 +92,7 @@ def locate(
                 distance
                 + background_weight * 0.25 * nearest
                 - _PF_OBJECTNESS * standing_out(sight.objectness, x, y, 16.0, 16.0)
+                - _ANCHOR * coder.dots[1]
                 - _PF_FIT * fit_of(sight, pose)
                 - _PF_GROWTH * (particles[i, 2] + particles[i, 3])
                 + _PF_NEARNESS * nearness * remoteness(centre, pose.x - centre.x, pose.y - centre.y)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32
 
 from keepsight.native.arrays import Floats1, Floats2, Ints1
-from keepsight.native.jit import inlined, kernel
+from keepsight.native.jit import inlined, kernel, lean
 from keepsight.native.simd import LANES, Lanes, larger, load, smaller, splat, store, total
 
 PATCH = 1024
@@ -49,7 +49,7 @@ def make_coder(templates: Floats2, coding: Coding) -> Coder:
     return Coder(templates, gram, dots, np.zeros(k, np.int32), code, system, cleaned, coding)
 
 
-@kernel
+@lean
 def represent(patch: Floats1, coder: Coder, hopeless: float) -> float:
     """Alternate the two stages from e = 0; returns the distance of equation 12.
 
@@ -69,7 +69,7 @@ def represent(patch: Floats1, coder: Coder, hopeless: float) -> float:
     return distance
 
 
-@kernel
+@lean
 def project(patch: Floats1, templates: Floats2, dots: Floats1) -> float32:
     """Fill `dots` with the patch's product with each template; returns its squared length.
 
@@ -91,7 +91,7 @@ def project(patch: Floats1, templates: Floats2, dots: Floats1) -> float32:
     return length
 
 
-@kernel
+@lean
 def code_locally(
     dots: Floats1, length: float32, gram: Floats2, nearest: Ints1, code: Floats1, system: Floats2
 ) -> None:
@@ -131,7 +131,7 @@ def code_locally(
         code[i] = system[i, LANES - 1] / summed
 
 
-@kernel
+@lean
 def shrink(
     patch: Floats1,
     templates: Floats2,

@@ -10,7 +10,7 @@ from keepsight.native.chance import uniform
 from keepsight.native.jit import entry
 from keepsight.sparse_pf.coding import PATCH, make_coder, represent
 from keepsight.sparse_pf.params import SparsePfParams
-from keepsight.sparse_pf.particles import pose_of, recentre, resample, scatter
+from keepsight.sparse_pf.particles import pose_of, recentre, resample, scatter, stride
 from keepsight.sparse_pf.patches import grey_window, warp_patch
 from keepsight.sparse_pf.state import State, allocate_state
 from keepsight.sparse_pf.templates import renew
@@ -70,7 +70,7 @@ class GreyModel(PaperModel):
 
     def _around(self, pose: Pose, spread: float) -> Pose:
         """Room for four standard deviations of the walk, and for a box to grow and turn."""
-        walk = 4 * self._state.motion.position_sigma * spread * math.sqrt(pose.width * pose.height)
+        walk = 4 * stride(self._state.motion, pose) * spread * math.sqrt(pose.width * pose.height)
         return pose.enlarged(1.2 + 2 * walk / pose.width, 1.2 + 2 * walk / pose.height)
 
 

@@ -18,21 +18,23 @@ class SparsePfParams(Params):
     """The paper's λ₂. Higher takes fewer differences as occlusion. Patches have an RMS of 0.2."""
     iterations: int = Field(3, ge=1, le=10)
     """The most times that the two stages alternate."""
-    sharpness: float = Field(2.0, ge=0.01, le=100)
+    sharpness: float = Field(5.0, ge=0.01, le=100)
     """The paper's α. Higher leaves fewer particles alive after resampling."""
-    position_sigma: float = Field(0.12, ge=0, le=0.5)
+    position_sigma: float = Field(0.05, ge=0, le=0.5)
     """The random walk's step, in target sizes. Higher follows faster targets less precisely."""
-    scale_sigma: float = Field(0.01, ge=0, le=0.1)
+    least_step: float = Field(9.0, ge=0, le=50)
+    """The least that step is, in pixels, since small targets move far for their size."""
+    scale_sigma: float = Field(0.007, ge=0, le=0.1)
     """The same for log size."""
-    aspect_sigma: float = Field(0.003, ge=0, le=0.1)
+    aspect_sigma: float = Field(0.001, ge=0, le=0.1)
     """The same for log aspect ratio."""
-    angle_sigma: float = Field(0.3, ge=0, le=10)
+    angle_sigma: float = Field(0.2, ge=0, le=10)
     """The same for the angle, in degrees."""
-    update_angle: float = Field(35, ge=0, le=180)
+    update_angle: float = Field(38, ge=0, le=180)
     """Degrees from its main template at which a result becomes a template. Higher learns less."""
-    occlusion_share: float = Field(0.3, ge=0, le=1)
+    occlusion_share: float = Field(0.35, ge=0, le=1)
     """The share of a patch in error above which nothing is learned. Higher learns more."""
-    background_weight: float = Field(0.5, ge=0, le=2)
+    background_weight: float = Field(1.0, ge=0, le=2)
     """Channels only. Higher counts it more against a candidate that it is like the background."""
 
     @property
@@ -49,11 +51,12 @@ PRESETS = {
         particles=240,
         rounds=3,
         iterations=2,
-        sharpness=3.0,
-        position_sigma=0.07,
+        sharpness=4.0,
+        position_sigma=0.08,
+        least_step=0,
         scale_sigma=0.015,
         aspect_sigma=0.007,
-        angle_sigma=1.0,
+        angle_sigma=1.5,
         occlusion_share=1.0,
     ),
     "paper": SparsePfParams(),

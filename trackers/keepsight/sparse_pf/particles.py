@@ -10,7 +10,7 @@ import numpy as np
 
 from keepsight.native.arrays import Floats1, Floats2, RandomState
 from keepsight.native.chance import normal_pair, uniform
-from keepsight.native.jit import kernel
+from keepsight.native.jit import entry, kernel
 from keepsight.vision.grids import moved
 from keepsight.vision.pose import Pose
 
@@ -24,6 +24,7 @@ class Motion(NamedTuple):
     rounds: int
     sharpness: float
     position_sigma: float
+    least_step: float
     scale_sigma: float
     aspect_sigma: float
     angle_sigma: float
@@ -36,12 +37,18 @@ def pose_of(particle: Floats1, last: Pose) -> Pose:
     return Pose(x, y, width, height, angle + particle[ANGLE])
 
 
+@entry
+def stride(motion: Motion, pose: Pose) -> float:
+    """The walk's standard deviation, in target sizes."""
+    return max(motion.position_sigma, motion.least_step / math.sqrt(pose.width * pose.height))
+
+
 @kernel
 def scatter(
     particles: Floats2, last: Pose, motion: Motion, spread: float, stage: int, chance: RandomState
 ) -> None:
     """Equation 8: a Gaussian random walk, narrower in each round. The first particle stays put."""
-    step = motion.position_sigma * spread * _NARROWING**stage
+    step = stride(motion, last) * spread * _NARROWING**stage
     tallness = min(max(math.sqrt(last.height / last.width), 0.25), 4.0)
     for i in range(1, len(particles)):
         across, down = normal_pair(chance)

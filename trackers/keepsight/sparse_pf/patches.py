@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, int32
 
 from keepsight.native.arrays import Floats1, Floats2, Pixels, Words1
-from keepsight.native.jit import kernel
+from keepsight.native.jit import kernel, lean
 from keepsight.sparse_pf.coding import PATCH, RMS
 from keepsight.vision.grids import overlay
 from keepsight.vision.pose import Pose
@@ -47,7 +47,7 @@ def grey_window(pixels: Pixels, region: Pose, target: Pose) -> GreyWindow:
     return GreyWindow(region, (rows, columns), quads, taps, blend)
 
 
-@kernel
+@lean
 def warp_patch(window: GreyWindow, pose: Pose, patch: Floats1) -> None:
     """Fill `patch`, with mean 0. It takes separate loops so that all but the reads vectorise."""
     region, (rows, columns), quads, taps, blend = window

@@ -51,6 +51,20 @@ def posterior(bins: Words2, histograms: Floats2, weight: float) -> Floats2:
 
 
 @kernel
+def familiarity(bins: Words2, histograms: Floats2) -> float:
+    """From 0 to 1: how far the window's colours are those seen around the target so far."""
+    counts = np.zeros(BINS, np.float32)
+    for y in range(0, bins.shape[0], 2):
+        for x in range(bins.shape[1]):
+            counts[bins[y, x]] += 1
+    overlap = float32(0)
+    for i in range(BINS):
+        known = histograms[SURROUND, i] * float32(0.93) + histograms[TARGET, i] * float32(0.07)
+        overlap += np.sqrt(counts[i] * known)
+    return float(overlap / np.sqrt(bins.size / 2))
+
+
+@kernel
 def learn_colours(
     histograms: Floats2,
     bins: Words2,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keepsight.native.arrays import Floats1, Floats2
-from keepsight.native.jit import kernel
+from keepsight.native.jit import kernel, lean
 from keepsight.native.simd import LANES, load, splat, total
 from keepsight.native.vectors import dot
 from keepsight.vision.grids import moved, scaled, vertex
@@ -46,7 +46,7 @@ def correlate(cells: Floats1, rows: int, columns: int, weights: Floats1) -> Floa
     return response
 
 
-@kernel
+@lean
 def central(sight: Sight) -> Pose:
     """The pose that the window was laid around."""
     rows, columns = sight.bins.shape
@@ -80,7 +80,7 @@ def scan(sight: Sight, weights: Floats1, leaning: Leaning) -> Floats2:
     return scores
 
 
-@kernel
+@lean
 def take_peak(sight: Sight, scores: Floats2) -> Pose:
     """The best place of a scan, which is then struck out with its neighbours."""
     rows, columns = scores.shape
@@ -113,7 +113,7 @@ def climb(sight: Sight, pose: Pose, weights: Floats1, leaning: Leaning) -> tuple
     return pose, here - leaning.nearness * remoteness(centre, pose.x - centre.x, pose.y - centre.y)
 
 
-@kernel
+@lean
 def _score(sight: Sight, pose: Pose, weights: Floats1, leaning: Leaning, cells: Floats1) -> float:
     describe(sight, pose, GRID, GRID, cells)
     x, y, width, height = in_nodes(sight, pose)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from keepsight.native.arrays import Floats1, Floats2, Pixels
-from keepsight.native.jit import entry, kernel
+from keepsight.native.jit import entry, kernel, lean
 from keepsight.native.simd import LANES, load, store
 from keepsight.native.vectors import dot, mix
 from keepsight.vision.channels import OBJECTNESS, channels_of, tones_of
-from keepsight.vision.colour import bins_of, learn_colours, posterior
+from keepsight.vision.colour import bins_of, familiarity, learn_colours, posterior
 from keepsight.vision.grids import overlay, scaled
 from keepsight.vision.matching import Leaning, climb, scan, take_peak
 from keepsight.vision.movement import SHAKE, UNKNOWN, is_still, movement
@@ -33,11 +33,11 @@ BACKDROP = 64
 """Nodes across the remembered window."""
 
 _TAPER = taper_of(GRID, 0.5)
-_RECENT_RATE = 0.05
+_RECENT_RATE = 0.06
 _TRUSTED_RATE = 0.02
 _COLOUR_RATE = 0.02
 _SURROUND_RATE = 0.05
-_UNTRUSTED_SHARE = 0.5
+_UNTRUSTED_SHARE = 1.0
 _SEARCH_OBJECTNESS = 2.0
 _SEARCH_PEAKS = 3
 
@@ -56,11 +56,12 @@ class Cues(NamedTuple):
 
 
 class Likeness(NamedTuple):
-    """Correlations with the three remembered descriptions."""
+    """Correlations with the three remembered descriptions, and the window's familiarity."""
 
     recent: float
     trusted: float
     first: float
+    scene: float
 
 
 @entry
@@ -102,7 +103,7 @@ def _behind(pose: Pose) -> Pose:
     return scaled(pose, BACKDROP / (2 * CELLS), BACKDROP / (2 * CELLS))
 
 
-@kernel
+@lean
 def sign(cells: Floats1) -> None:
     """Make a description comparable. Objectness is left out: it follows whatever is tracked."""
     for i in range(OBJECTNESS, DESCRIPTION, LANES):
@@ -122,10 +123,11 @@ def signature(sight: Sight, pose: Pose) -> Floats1:
 def compare(memory: Memory, sight: Sight, pose: Pose) -> Likeness:
     cells, known = signature(sight, pose), memory.likenesses
     recent, trusted = _cosine(cells, known[RECENT]), _cosine(cells, known[TRUSTED])
-    return Likeness(recent, trusted, _cosine(cells, known[FIRST]))
+    scene = familiarity(sight.bins, memory.colours)
+    return Likeness(recent, trusted, _cosine(cells, known[FIRST]), scene)
 
 
-@kernel
+@lean
 def _cosine(unit: Floats1, other: Floats1) -> float:
     return dot(unit, other) / math.sqrt(dot(other, other) + 1e-6)
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32
 
 from keepsight.native.arrays import Floats2
-from keepsight.native.jit import kernel
+from keepsight.native.jit import kernel, lean
 from keepsight.native.simd import LANES, larger, load, smaller, splat, total
 from keepsight.vision.grids import vertex
 from keepsight.vision.sampling import bilinear
@@ -57,7 +57,7 @@ def _camera_shift(now: Floats2, before: Floats2) -> tuple[float, float]:
     return x + across, y + down
 
 
-@kernel
+@lean
 def _mismatch(now: Floats2, before: Floats2, left: int, top: int) -> float:
     """Capped differences, so that the target and other movers count for little."""
     rows, columns = now.shape

@@ -1,7 +1,9 @@
 """Resamples a search window, at a cost that depends on neither the frame's size nor the target's."""
 
 import numpy as np
-from numpy import float32, int32
+from numpy import float32, int32, uint32, uint64
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
 
 from keepsight.native.arrays import Floats2, Floats3, Pixels, Words2
 from keepsight.native.jit import inlined, kernel
@@ -25,11 +27,18 @@ def resample(pixels: Pixels, region: Pose, rows: int, columns: int) -> Floats3:
     planes = np.empty((3, rows, columns), np.float32)
     xs, ys = np.empty((2, columns), np.uint32), np.empty((2, columns), np.uint32)
     taps, blend = np.empty((4, columns), np.uint32), np.empty((2, columns), np.float32)
+    row_bytes, pixel_bytes, channel_bytes = pixels.strides
+    span = (height - 1) * row_bytes + (width - 1) * pixel_bytes + 1
+    packed = (
+        channel_bytes == 1 and pixel_bytes >= 3 and row_bytes > 0 and width > 1 and span < 2**32
+    )
+    flat = as_strided(pixels, (span if packed else 0,), (1,))
+    usable = max(width - 1, 1)  # a pixel is read as four bytes, which would overrun the last one
     for row in range(rows):
-        _place(grid.x + row * grid.x_per_row, grid.x_per_column, gap_x, width, xs, blend, 0)
+        _place(grid.x + row * grid.x_per_row, grid.x_per_column, gap_x, usable, xs, blend, 0)
         _place(grid.y + row * grid.y_per_row, grid.y_per_column, gap_y, height, ys, blend, 1)
-        if pixels.strides[2] == 1:  # the same call, but here LLVM can merge neighbouring reads
-            _gather(pixels, xs, ys, taps)
+        if packed:
+            _gather_words(flat, row_bytes, pixel_bytes, xs, ys, taps)
         else:
             _gather(pixels, xs, ys, taps)
         for plane in range(3):
@@ -53,6 +62,22 @@ def _place(
         first = np.floor(at)
         taps[0, i], taps[1, i] = int32(first), int32(within(first + float32(gap), last))
         blend[axis, i] = (at - first + inset) * float32(1 / gap)
+
+
+@inlined
+def _gather_words(
+    flat: NDArray[np.uint8], row_bytes: int, pixel_bytes: int, xs: Words2, ys: Words2, taps: Words2
+) -> None:
+    """`_gather` for the usual layout, where LLVM can merge a pixel's bytes into one read."""
+    for tap in range(4):
+        for i in range(taps.shape[1]):
+            down, across = ys[tap // 2, i] * uint32(row_bytes), xs[tap % 2, i] * uint32(pixel_bytes)
+            taps[tap, i] = uint32(down) + uint32(across)
+    for tap in range(4):
+        for i in range(taps.shape[1]):
+            at = uint64(taps[tap, i])
+            low = flat[at] | flat[at + uint64(1)] << 8
+            taps[tap, i] = low | flat[at + uint64(2)] << 16 | flat[at + uint64(3)] << 24
 
 
 @inlined

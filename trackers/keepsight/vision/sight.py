@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32
 
 from keepsight.native.arrays import Floats1, Floats2, Floats3, Words2
-from keepsight.native.jit import inlined, kernel
+from keepsight.native.jit import inlined, kernel, lean
 from keepsight.native.simd import LANES, load, splat, store, total
 from keepsight.vision.grids import offset, overlay, scaled
 from keepsight.vision.pose import Pose
@@ -31,7 +31,7 @@ class Sight(NamedTuple):
     brightness: Floats2
 
 
-@kernel
+@lean
 def describe(sight: Sight, pose: Pose, rows: int, columns: int, cells: Floats1) -> None:
     """Fill `cells` with the channels of rows × columns cells, centred on `pose`. Edges repeat."""
     channels = sight.channels
@@ -55,7 +55,7 @@ def describe(sight: Sight, pose: Pose, rows: int, columns: int, cells: Floats1) 
             store(cells, (row * columns + column) * LANES, blended)
 
 
-@kernel
+@lean
 def standardise(cells: Floats1, taper: Floats1, length: float) -> None:
     """Remove each channel's mean, weigh each cell by `taper`, and scale to `length`."""
     mean, weight = splat(0.0), float32(0)
@@ -90,7 +90,7 @@ def integrate(plane: Floats2) -> Floats2:
     return integral
 
 
-@kernel
+@lean
 def in_nodes(sight: Sight, pose: Pose) -> tuple[float, float, float, float]:
     """A pose's centre and size on the window's grid."""
     (rows, columns), region = sight.bins.shape, sight.region
@@ -99,14 +99,14 @@ def in_nodes(sight: Sight, pose: Pose) -> tuple[float, float, float, float]:
     return (across + 0.5) * columns, (down + 0.5) * rows, width, height
 
 
-@kernel
+@lean
 def standing_out(integral: Floats2, x: float, y: float, width: float, height: float) -> float:
     """How much more like the target a box is than the band around it."""
     inside = _box_mean(integral, x, y, width, height)
     return inside - _SURROUND_WEIGHT * _box_mean(integral, x, y, width * 1.6, height * 1.6)
 
 
-@kernel
+@lean
 def fit_of(sight: Sight, pose: Pose) -> float:
     """Objectness inside the box less that in a band around it; highest at the target's size."""
     x, y, width, height = in_nodes(sight, pose)
