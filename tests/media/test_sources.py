@@ -16,8 +16,8 @@ from keepsight.media.sources import open_source
 SCENE = Scene(6, (160, 120))
 
 
-def encode(path, codec="h264", rotation=0):
-    with av.open(path, "w") as container:
+def encode(path, codec="h264", rotation=0, **options):
+    with av.open(path, "w", options=options) as container:
         stream = container.add_stream(codec, 25, width=160, height=120, bit_rate=2_000_000)
         stream.set_display_rotation(rotation)
         for frame in SCENE:
@@ -74,9 +74,10 @@ def test_a_folder_is_read_in_natural_order_without_strays(tmp_path):
     assert [frame.max() for frame in open_source(folder)] == [1, 2, 10]
 
 
-def test_a_folder_with_one_video_and_its_thumbnail_is_the_video(tmp_path):
+def test_a_folder_with_one_video_and_stray_pictures_is_the_video(tmp_path):
     encode(tmp_path / "video.mp4")
-    save_grey(tmp_path / "thumbnail.jpg", 0)
+    for name in ("thumbnail1.jpg", "success.png", "precision.png"):
+        save_grey(tmp_path / name, 0)
     assert open_source(tmp_path).count() == 6
 
 
@@ -88,6 +89,36 @@ def test_a_truncated_video_is_not_taken_for_a_short_one(tmp_path):
     path.write_bytes(path.read_bytes()[:-5])
     with pytest.raises(KeepsightError, match=r"cut\.mp4"):
         list(open_source(path))
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [("a.mp4", "h264", {"movflags": "+faststart"}), ("a.mkv", "h264", {}), ("a.webm", "vp8", {})],
+)
+def test_a_video_cut_between_two_frames_is_truncated_too(tmp_path, name, codec, options):
+    path = encode(tmp_path / name, codec, **options)
+    with av.open(path) as container:
+        cut = [packet.pos for packet in container.demux() if packet.size][-1]
+    path.write_bytes(path.read_bytes()[:cut])
+    with pytest.raises(KeepsightError, match="truncated"):
+        list(open_source(path))
+
+
+def test_a_live_recording_that_states_no_size_is_whole(tmp_path):
+    assert resembles(open_source(encode(tmp_path / "a.webm", "vp8", live="1")), SCENE)
+
+
+def test_thermal_video_gives_the_frames_of_its_16_bit_images(tmp_path):
+    with av.open(tmp_path / "thermal.mkv", "w") as container:
+        stream = container.add_stream("ffv1", 25, width=160, height=120, pix_fmt="gray16le")
+        for index, frame in enumerate(SCENE):
+            raw = frame[..., 1].astype(np.uint16) + 7000
+            cv2.imwrite(tmp_path / f"{index}.png", raw)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(raw, format="gray16le")))
+        container.mux(stream.encode(None))
+    frames = list(open_source(tmp_path / "thermal.mkv"))
+    assert np.array_equal(frames, list(open_source(tmp_path)))
+    assert np.ptp(frames[0]) > 150
 
 
 def test_a_bad_image_is_named(tmp_path):

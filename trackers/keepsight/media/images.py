@@ -58,10 +58,16 @@ def decode_image(
     if pixels is None:
         raise _damaged(kind)
     if pixels.dtype == np.uint16:
-        levels = levels if part and levels else _follow_levels(pixels, levels)
-        gain = 255 / (levels.white - levels.black)
-        pixels = cv2.addWeighted(pixels, gain, pixels, 0, -gain * levels.black, dtype=cv2.CV_8U)
-    return Decoded(pixels.astype(np.uint8, copy=False), levels)
+        return stretch(pixels, levels, part=part)
+    return Decoded(pixels, levels)
+
+
+def stretch(pixels: NDArray[np.uint16], levels: Levels | None, *, part: bool = False) -> Decoded:
+    """A 16-bit frame in 8 bits, given the `levels` of the frame before it."""
+    levels = levels if part and levels else _follow_levels(pixels, levels)
+    gain = 255 / (levels.white - levels.black)
+    scaled = cv2.addWeighted(pixels, gain, pixels, 0, -gain * levels.black, dtype=cv2.CV_8U)
+    return Decoded(scaled.astype(np.uint8, copy=False), levels)
 
 
 def decode_top(data: bytes | memoryview, size: Size, rows: int) -> NDArray[np.uint8] | None:

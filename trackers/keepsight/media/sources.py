@@ -3,12 +3,13 @@
 Every source decodes one frame at a time, so memory does not grow with its length.
 """
 
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import cast
+from typing import BinaryIO, cast
 from urllib.parse import unquote, urlsplit
 
 import av
@@ -16,16 +17,18 @@ import cv2
 import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
+from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
 from keepsight.errors import FrameError, KeepsightError
-from keepsight.media.images import decode_image
+from keepsight.media.images import decode_image, stretch
 
 Frame = NDArray[np.uint8]
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp"}
 VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm"}
 _STREAM_TIMEOUT_S = 10
+_MATROSKA = b"\x1a\x45\xdf\xa3"
 
 
 class Source(ABC):
@@ -85,8 +88,10 @@ def _folder_source(folder: Path) -> Source:
         if inner.is_dir() and (images := _files(inner, IMAGE_SUFFIXES)):
             return Images(str(inner), images)
     images, videos = _files(folder, IMAGE_SUFFIXES), _files(folder, VIDEO_SUFFIXES)
-    if len(images) > 1 or (images and not videos):
-        return Images(str(folder), _without_strays(images))
+    numbered = [path for path in images if re.search(r"\d", path.stem)]
+    if len(numbered) > 1 or (images and not videos):
+        # Where the frames are numbered, a picture with no number (`cover.jpg`) is not one of them.
+        return Images(str(folder), numbered if 2 * len(numbered) > len(images) else images)
     if len(videos) == 1:
         return Video(videos[0])
     found = f"{len(videos)} videos" if videos else "no JPEG, PNG, WebP or BMP images and no video"
@@ -96,12 +101,6 @@ def _folder_source(folder: Path) -> Source:
 def _files(folder: Path, suffixes: set[str]) -> list[Path]:
     shown = (path for path in folder.iterdir() if not path.name.startswith("."))
     return sorted((p for p in shown if p.suffix.lower() in suffixes), key=natural_order)
-
-
-def _without_strays(images: list[Path]) -> list[Path]:
-    """Where the frames are numbered, a picture with no number (`cover.jpg`) is not one of them."""
-    numbered = [path for path in images if re.search(r"\d", path.stem)]
-    return numbered if 2 * len(numbered) > len(images) else images
 
 
 class Images(Source):
@@ -139,7 +138,7 @@ class _Container(Source):
             raise KeepsightError(f"cannot read video from {self.name}: {error.strerror}") from None
 
     def __iter__(self) -> Iterator[Frame]:
-        converter = VideoReformatter()
+        converter, levels = VideoReformatter(), None
         with self._open() as container:
             stream = container.streams.video[0]
             self.fps = float(stream.guessed_rate or self.fps)
@@ -156,10 +155,14 @@ class _Container(Source):
                         continue
                     raise
                 for picture in pictures:
-                    pixels = converter.reformat(picture, format="bgr24", threads=1).to_ndarray()
+                    deep = re.match(r"gray1\d", picture.format.name)  # 10 to 16 bits: thermal
+                    layout = "gray16le" if deep else "bgr24"
+                    pixels = converter.reformat(picture, format=layout, threads=1).to_ndarray()
+                    if deep:
+                        pixels, levels = stretch(cast(NDArray[np.uint16], pixels), levels)
                     yield _upright(cast(Frame, pixels), picture.rotation)
-            if cut_short and not self.live:
-                raise KeepsightError(f"{self.name} is truncated: it ends in the middle of a frame")
+            if not self.live and (cut_short or _lacks_its_end(self.files[0], stream)):
+                raise KeepsightError(f"{self.name} is truncated: the end of the file is missing")
 
 
 class Video(_Container):
@@ -202,6 +205,28 @@ class Camera(Source):
             raise KeepsightError(f"{self.name} stopped sending frames")
         finally:
             capture.release()
+
+
+def _lacks_its_end(path: Path, stream: VideoStream) -> bool:
+    """Whether a file is shorter than its header or index says. FFmpeg just stops reading."""
+    if not path.is_file():  # a pipe
+        return False
+    with path.open("rb") as file:
+        if file.read(4) == _MATROSKA:
+            file.seek(_element_size(file) + 4, os.SEEK_CUR)  # past the header and the segment's id
+            end = _element_size(file) + file.tell()
+        else:
+            end = max((entry.pos + entry.size for entry in stream.index_entries), default=0)
+    return end > path.stat().st_size
+
+
+def _element_size(file: BinaryIO) -> int:
+    """Read a Matroska size, whose leading zeros give its width. A live recording's is 0."""
+    first = file.read(1)
+    width = 9 - int.from_bytes(first).bit_length()
+    unknown = (1 << 7 * width) - 1
+    size = int.from_bytes(first + file.read(width - 1)) & unknown
+    return 0 if size == unknown else size
 
 
 def _upright(pixels: Frame, degrees: int) -> Frame:
