@@ -79,3 +79,12 @@ def test_sigterm_drains_and_logs_are_json_without_secrets(connect_to, clip):
     assert "error" not in {event["level"] for event in events}
     assert "hunter2" not in log
     assert path.rpartition("/")[2] not in log
+
+
+def test_the_warnings_of_image_codecs_stay_out_of_the_log(connect_to, clip):
+    padded = clip.jpegs[0][:-2] + b"padding, as webcams add" + clip.jpegs[0][-2:]
+    with ServerProcess() as server:
+        opened = connect_to(server.url).post("/v1/sessions?box=9,9,40,40", content=padded)
+        assert opened.status_code == 201
+        log = server.output()
+    assert "session opened" in [json.loads(line)["event"] for line in log.splitlines()]
