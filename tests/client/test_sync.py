@@ -47,6 +47,11 @@ def test_files_are_streamed_in_order_with_the_librarys_boxes(client, clip):
     assert boxes_of(results) == clip.jpeg_boxes
 
 
+def test_a_file_may_be_the_array_that_imencode_returns(session, clip):
+    results = session.stream(cv2.imencode(".png", frame)[1] for frame in clip.frames[1:4])
+    assert boxes_of(results) == clip.boxes[:3]
+
+
 @pytest.mark.parametrize(
     ("name", "box"), [("Jogging", (110, 97, 25, 101)), ("Car4", (69, 50, 107, 87))]
 )

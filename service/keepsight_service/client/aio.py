@@ -118,9 +118,7 @@ class AsyncSession(BaseSession):
 
     async def snapshot(self) -> bytes:
         """The session after every frame given to it, for `AsyncClient.restore`."""
-        await (
-            self._disconnect()
-        )  # resuming shows whether the server has crashed since the last frame
+        await self._disconnect()  # resuming shows whether the server has crashed meanwhile
         await self._exchange_until(self._talk.is_settled)
         return await self._request("GET", f"/v1/sessions/{self.id}/snapshot")
 

@@ -41,6 +41,8 @@ def checked_image(image: Image) -> NDArray[np.uint8] | bytes:
         )
     if image.dtype != np.uint8:
         raise FrameError(f"frame must be uint8, not {image.dtype}")
+    if image.ndim == 1:  # a file's bytes, as cv2.imencode and np.fromfile give them
+        return image.tobytes()
     if image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)) or not image.size:
         raise FrameError(f"frame must be H×W, H×W×3 or H×W×4 and not empty; it is {image.shape}")
     return image[..., :3] if image.ndim == 3 else image[..., None]

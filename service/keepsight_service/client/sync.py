@@ -105,7 +105,7 @@ class Session(BaseSession):
 
     def snapshot(self) -> bytes:
         """The session after every frame given to it, for `Client.restore`."""
-        self._disconnect()  # resuming shows whether the server has crashed since the last frame
+        self._disconnect()  # resuming shows whether the server has crashed meanwhile
         self._exchange_until(self._talk.is_settled)
         return self._request("GET", f"/v1/sessions/{self.id}/snapshot")
 
