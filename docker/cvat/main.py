@@ -23,7 +23,7 @@ def handler(context: Any, event: Any) -> tuple[int, dict[str, Any]]:
     """Answer with a status and a JSON body. `event.body` has `image`, `shapes` and `states`."""
     request = event.body
     try:
-        frame = decode_image(base64.b64decode(request["image"])).pixels
+        frame = decode_image(base64.b64decode(request.get("image") or "")).pixels
         targets = zip_longest(request.get("shapes") or [], request.get("states") or [])
         trackers = [_advance(frame, shape, state) for shape, state in targets]
     except (keepsight.KeepsightError, binascii.Error) as error:

@@ -70,6 +70,7 @@ def test_a_previous_shape_beside_a_state_changes_nothing():
         ({"shapes": [None]}, "needs a state"),
         ({"states": ["AAAA"]}, "snapshot"),
         ({"shapes": [[10, 10, 40, 40]], "image": ""}, "image is empty"),
+        ({"shapes": [[10, 10, 40, 40]], "image": None}, "image is empty"),
     ],
 )
 def test_bad_input_is_explained(request_, cause):
