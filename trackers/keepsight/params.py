@@ -22,7 +22,7 @@ class Params(BaseModel):
     """Channels only. How far to search, in target sizes. Higher follows faster targets and is slower."""
     colour_weight: float = Field(1.0, ge=0, le=2)
     """Channels only. Higher leans more on the target's colours and less on its shape."""
-    movement_weight: float = Field(0.5, ge=0, le=2)
+    movement_weight: float = Field(1.0, ge=0, le=2)
     """Channels only. Higher leans more towards what moves against the background."""
     hold_below: float = Field(0.25, ge=0, le=0.9)
     """Channels only. A match under this share of its usual strength is taken as an occlusion.

@@ -11,6 +11,7 @@ from keepsight.result import Result, Status
 from keepsight.vision.pose import Pose
 
 MAX_COUNT = 1_000_000
+_LOST_AFTER = 8  # frames
 _SMALLEST = 6.0  # pixels; a box shrinks no further by itself
 
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
@@ -60,6 +61,10 @@ class Track:
         self.velocity = (0.0, 0.0) if jumped else (across, down)
         self.status, self.hits, self.misses = Status.TRACKING, min(self.hits + 1, MAX_COUNT), 0
 
+    def hold(self, elapsed: int) -> None:
+        self.misses = min(self.misses + elapsed, MAX_COUNT)
+        self.status = Status.LOST if self.misses >= _LOST_AFTER else Status.OCCLUDED
+
     def resize(self, frame: Size) -> None:
         wider, taller = frame.width / self.frame.width, frame.height / self.frame.height
         x, y, width, height, angle = self.pose
@@ -78,15 +83,11 @@ class Track:
         """The upright box with the same spread in x and y as the pose, cut to the frame."""
         x, y, width, height, angle = self.pose
         cos, sin = math.cos(angle), math.sin(angle)
-        left, across = clip(
-            x - (span := math.hypot(width * cos, height * sin)) / 2, span, self.frame.width
-        )
-        top, down = clip(
-            y - (span := math.hypot(width * sin, height * cos)) / 2, span, self.frame.height
-        )
-        return Result(
-            Box(left, top, across, down), math.degrees(angle), self.confidence, self.status
-        )
+        across, down = math.hypot(width * cos, height * sin), math.hypot(width * sin, height * cos)
+        left, across = clip(x - across / 2, across, self.frame.width)
+        top, down = clip(y - down / 2, down, self.frame.height)
+        box = Box(left, top, across, down)
+        return Result(box, math.degrees(angle), self.confidence, self.status)
 
 
 def _clamp(value: float, low: float, high: float) -> float:

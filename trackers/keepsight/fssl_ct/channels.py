@@ -1,6 +1,5 @@
 """FSSL-CT over 16 channels of a window scaled to the target, as the `robust` preset runs it."""
 
-import math
 from functools import cached_property
 from typing import NamedTuple
 
@@ -27,19 +26,19 @@ from keepsight.native.chance import uniform
 from keepsight.native.jit import entry, kernel
 from keepsight.native.simd import LANES
 from keepsight.native.vectors import dot, mix
-from keepsight.vision.grids import moved
+from keepsight.vision.grids import on_ring
 from keepsight.vision.matching import Leaning, climb, scan, take_peak
 from keepsight.vision.memory import Memory
 from keepsight.vision.pose import Pose
-from keepsight.vision.sight import DESCRIPTION, GRID, Sight, describe, taper_of
+from keepsight.vision.sight import DESCRIPTION, GRID, SQUARE, Sight, describe, taper_of
 from keepsight.watch import WatchedModel
 
-_LARGEST_RECTANGLE = 0.12
-_FOCUS = 0.4  # in boxes: features count less the further they lie from the centre
-_OBJECTNESS = 1.5
+_LARGEST_RECTANGLE = 0.07  # of the grid, so one or two cells a side
+_FOCUS = 0.42  # in boxes: features count less the further they lie from the centre
+_OBJECTNESS = 1.7  # this and nearness are in usual scores
 _NEARNESS = 0.6
-_MEAN_RATE = 0.007
-_FIRST_STEPS = 20.0
+_MEAN_RATE = 0.004
+_FIRST_STEPS = 20
 
 
 class State(NamedTuple):
@@ -70,7 +69,7 @@ def locate(
         pose = rival
 
     cells = np.empty(DESCRIPTION, np.float32)
-    describe(sight, pose, GRID, GRID, cells)
+    describe(sight, pose, SQUARE, cells)
     score = float(dot(cells, fine))
     return reshape(memory, sight, pose, fine, rates, min(max(score / usual, 0.0), 1.0)), score
 
@@ -88,10 +87,10 @@ def learn(
     gains = select(overlap, state.selection.fine_share, state.selection.weighted)
 
     now = np.empty(len(state.surroundings), np.float32)
-    describe(sight, pose, SIDE, SIDE, now)
+    describe(sight, pose, (SIDE, SIDE), now)
     rate = 1.0 if first else _MEAN_RATE * (1 + trust) / 2
     mix(state.surroundings, 1 - rate, now, rate)
-    for _ in range(int(_FIRST_STEPS) if first else 1):
+    for _ in range(_FIRST_STEPS if first else 1):
         descend(state.weights, gains, state.projection, now, state.surroundings)
 
 
@@ -105,9 +104,7 @@ def _observe(
     turn, share = uniform(state.chance), float32(1 / count)
     for k in range(count):
         distance = near + (far - near) * uniform(state.chance)
-        bearing = 2 * math.pi * (turn + k / count)
-        place = moved(pose, distance * math.cos(bearing), distance * math.sin(bearing))
-        describe(sight, place, GRID, GRID, cells)
+        describe(sight, on_ring(pose, distance, turn + k / count), SQUARE, cells)
         values = measure(state.projection, cells)
         for i in range(len(values)):
             seen[MEAN, i] += values[i] * share

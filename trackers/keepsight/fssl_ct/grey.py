@@ -26,13 +26,13 @@ from keepsight.native.jit import entry, kernel
 from keepsight.track import Track
 from keepsight.vision.pose import Pose
 
-_TARGET_RADIUS = 4.0
+_TARGET_RADIUS = 4
 _BACKGROUND_GAP = 8
 _BACKGROUND_SAMPLES = 50
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 _PIXEL_NOISE = 7.0  # grey levels; the least standard deviation of a feature
-_SUREST = 12.0
-_BIGGEST = 0.12
+SUREST = 12.0  # caps the evidence of one feature against a box, as when it is occluded
+_LARGEST_RECTANGLE = 0.12
 
 
 class Radii(NamedTuple):
@@ -72,7 +72,7 @@ def step(
         if max(abs(dx), abs(dy)) + outer > margin:
             reader, place = _reader_around(state.pool, pixels, pose, outer)
 
-    target = _observe(reader, disc(place, reader.stride, int(_TARGET_RADIUS), 1))
+    target = _observe(reader, disc(place, reader.stride, _TARGET_RADIUS, 1))
     background = _observe(reader, _ring(place, reader.stride, outer, state.chance))
     return pose, update(classes, Classes(target, background), state.learning, first)
 
@@ -144,7 +144,7 @@ def classify(values: Floats2, count: int, classes: Classes, weights: Floats1) ->
                 + far * (values[f, i] - background_mean) ** 2
                 - near * (values[f, i] - target_mean) ** 2
             )
-            scores[i] += weight * max(ratio, float32(-_SUREST))
+            scores[i] += weight * max(ratio, float32(-SUREST))
     return scores
 
 
@@ -174,7 +174,7 @@ class GreyModel(PaperModel):
         )
 
     def start(self, pixels: Pixels, pose: Pose) -> None:
-        draw_features(self._state.pool, self.chance, self._params.sub_regions, _BIGGEST)
+        draw_features(self._state.pool, self.chance, self._params.sub_regions, _LARGEST_RECTANGLE)
         step(self._state, pixels, pose, 1.0, True)
 
     def region(self, track: Track, elapsed: int) -> Pose:

@@ -32,7 +32,7 @@ class FsslCtParams(Params):
     """Grey only. Pixels to the furthest background sample."""
     scale_rate: float = Field(0.35, ge=0, le=1)
     """Channels only. Higher follows changes of size faster and less steadily; 0 fixes the size."""
-    aspect_rate: float = Field(0.15, ge=0, le=1)
+    aspect_rate: float = Field(0.22, ge=0, le=1)
     """The same for the aspect ratio."""
     angle_rate: float = Field(0.3, ge=0, le=1)
     """The same for the angle."""

@@ -20,10 +20,10 @@ SHIFTS = 12
 SIDE = GRID + SHIFTS
 """Cells along each side of a sample."""
 
-_LABEL_WIDTH = 0.7
-_RIDGE = 1.0
-_INERTIA = 200.0
-_MEAN_WEIGHT = 3.0
+LABEL_WIDTH = 0.7  # cells
+RIDGE = 1.0
+INERTIA = 200.0
+MEAN_WEIGHT = 3.0
 
 
 @kernel
@@ -33,21 +33,21 @@ def descend(
     """One step of steepest descent, shortened by inertia. A feature of gain 0 takes no part."""
     folded = fold(projection, weights, gains)
     slope = np.zeros(DESCRIPTION, np.float32)
-    for sample, importance in ((now, 1.0), (mean, _MEAN_WEIGHT)):
+    for sample, importance in ((now, 1.0), (mean, MEAN_WEIGHT)):
         errors = correlate(sample, SIDE, SIDE, folded)
         for y in range(SHIFTS + 1):
             for x in range(SHIFTS + 1):
                 squared = (y - SHIFTS // 2) ** 2 + (x - SHIFTS // 2) ** 2
-                if squared < 10:
-                    errors[y, x] -= np.exp(-squared / (2 * _LABEL_WIDTH**2))
+                if squared < 16:  # the label is next to nothing further out
+                    errors[y, x] -= np.exp(-squared / (2 * LABEL_WIDTH**2))
         _spread_back(errors, sample, importance, slope)
     direction = measure(projection, slope)
     for i in range(len(direction)):
-        direction[i] = direction[i] * gains[i] + np.float32(_RIDGE) * weights[i]
+        direction[i] = direction[i] * gains[i] + np.float32(RIDGE) * weights[i]
     length = dot(direction, direction)
-    curvature = (_RIDGE + _INERTIA) * length + 1e-12
+    curvature = (RIDGE + INERTIA) * length + 1e-12
     folded = fold(projection, direction, gains)
-    for sample, importance in ((now, 1.0), (mean, _MEAN_WEIGHT)):
+    for sample, importance in ((now, 1.0), (mean, MEAN_WEIGHT)):
         for change in correlate(sample, SIDE, SIDE, folded).reshape(-1):
             curvature += importance * change * change
     mix(weights, 1.0, direction, -length / curvature)

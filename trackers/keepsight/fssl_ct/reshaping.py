@@ -11,13 +11,13 @@ from keepsight.native.vectors import dot
 from keepsight.vision.grids import vertex
 from keepsight.vision.memory import Memory, blended_likeness, sign
 from keepsight.vision.pose import Pose
-from keepsight.vision.sight import DESCRIPTION, GRID, Sight, describe, fit_of
+from keepsight.vision.sight import DESCRIPTION, SQUARE, Sight, describe, fit_of
 
 _PROBE = 0.06  # of log size; the probe of angle is 1.5 times this, in radians
 _DEAD_ZONE = 0.008  # smaller changes are noise, and would add up to drift
 _LIKENESS = 0.5
 _FIT = 0.4
-_GROWTH = 0.1  # a target that turns away seems to shrink, so a tie goes to the larger box
+_GROWTH = 0.11  # a target that turns away seems to shrink, so a tie goes to the larger box
 
 
 class Rates(NamedTuple):
@@ -54,7 +54,7 @@ def _changed(pose: Pose, axis: int, step: float) -> Pose:
 
 @lean
 def _merit(sight: Sight, pose: Pose, weights: Floats1, wanted: Floats1, cells: Floats1) -> float:
-    describe(sight, pose, GRID, GRID, cells)
+    describe(sight, pose, SQUARE, cells)
     response = dot(cells, weights)
     sign(cells)
     return response + _LIKENESS * dot(cells, wanted) + _FIT * fit_of(sight, pose)

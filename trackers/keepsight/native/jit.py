@@ -1,15 +1,13 @@
-"""Compiles kernels with numba, and caches them."""
+"""Compiles kernels with numba."""
 
-import contextlib
-import hashlib
 import threading
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar, cast, get_args, get_type_hints
+from typing import Annotated, Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numba
-from numba.core import caching, config, types
-from numba.misc.appdirs import AppDirs
+from numba.core import codegen, compiler, types
+
+from keepsight.native.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -39,8 +37,8 @@ def inlined(function: Function) -> Function:
 
 def entry(function: Function) -> Function:
     """A kernel that Python calls. `compile_entries` builds it for its annotated types alone."""
-    dispatcher: Any = kernel(function)
-    dispatcher._cache = _Cache(function)
+    dispatcher: Any = numba.njit(**_OPTIONS, pipeline_class=_EntryCompiler)(function)
+    dispatcher._cache = KernelCache(function)
     _uncompiled.append(dispatcher)
     return cast(Function, dispatcher)
 
@@ -58,8 +56,10 @@ def compile_entries() -> None:
 
 
 def _numba_type(annotation: Any) -> Any:
-    if arguments := get_args(annotation):
-        dtype, dimensions, borrowed = arguments[1]
+    if get_origin(annotation) is tuple:
+        return types.Tuple([_numba_type(item) for item in get_args(annotation)])
+    if get_origin(annotation) is Annotated:
+        dtype, dimensions, borrowed = get_args(annotation)[1]
         return types.Array(getattr(types, dtype), dimensions, "A" if borrowed else "C", borrowed)
     if annotation in _SCALARS:
         return _SCALARS[annotation]
@@ -67,34 +67,22 @@ def _numba_type(annotation: Any) -> Any:
     return types.BaseTuple.from_types([_numba_type(field) for field in fields], annotation)
 
 
-def _source_digest() -> str:
-    """numba notices an edit to a kernel's own file but not to its callees', so hash them all."""
-    digest = hashlib.sha256(f"{numba.__version__} {config.BOUNDSCHECK}".encode())
-    package = Path(__file__).parent.parent
-    for folder in ("native", "vision", "fssl_ct", "sparse_pf"):
-        for path in sorted((package / folder).glob("*.py")):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
+class _SelfContained(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Code that calls only its own copies of other kernels.
+
+    numba would call whichever copy the process met first. Fast math rounds each copy differently,
+    so a process that compiled its kernels would give other boxes than one that loaded them.
+    """
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage.name == "linkonce_odr" and function.name.startswith("_ZN"):
+                function.linkage = "internal"
+        super()._optimize_final_module()
 
 
-_CACHE_ROOT = config.CACHE_DIR or AppDirs("keepsight", appauthor=False).user_cache_dir
-_CACHE_FOLDER = str(Path(_CACHE_ROOT, f"kernels-{_source_digest()}"))
-
-
-class _Locator(caching.InTreeCacheLocator):  # type: ignore[misc]
-    """Unlike numba's own locators, it accepts a folder that cannot be written."""
-
-    def get_cache_path(self) -> str:
-        return _CACHE_FOLDER
-
-    @classmethod
-    def from_function(cls, function: Callable[..., object], path: str) -> "_Locator":
-        return cls(function, path)
-
-
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]  # noqa: N801
-        _locator_classes = (_Locator,)
-
-    def _guard_against_spurious_io_errors(self) -> contextlib.suppress:
-        return contextlib.suppress(OSError)
+class _EntryCompiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., object]) -> Any:
+        self.state.library = _SelfContained(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)

@@ -16,6 +16,7 @@ RMS = 0.2
 
 _RIDGE = 1e-4
 _CONVERGED = 0.01
+_HOPELESS = 1.1
 
 
 class Coding(NamedTuple):
@@ -50,10 +51,10 @@ def make_coder(templates: Floats2, coding: Coding) -> Coder:
 
 
 @lean
-def represent(patch: Floats1, coder: Coder, hopeless: float) -> float:
+def represent(patch: Floats1, coder: Coder, best: float) -> float:
     """Alternate the two stages from e = 0; returns the distance of equation 12.
 
-    Later rounds lower a distance by little, so one that is over `hopeless` gets no more.
+    Later rounds lower a distance by little, so one well over the `best` so far gets no more.
     """
     templates, gram, dots, nearest, code, system, cleaned, coding = coder
     distance = np.inf
@@ -64,7 +65,7 @@ def represent(patch: Floats1, coder: Coder, hopeless: float) -> float:
             distance,
             shrink(patch, templates, nearest, code, coding.sparsity, cleaned),
         )
-        if distance > hopeless or distance > before * (1 - _CONVERGED):
+        if distance > best * _HOPELESS or distance > before * (1 - _CONVERGED):
             break
     return distance
 

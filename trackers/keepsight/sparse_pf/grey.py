@@ -18,8 +18,6 @@ from keepsight.track import Track
 from keepsight.vision.grids import moved
 from keepsight.vision.pose import Pose
 
-_HOPELESS = 1.15  # times the best distance so far
-
 
 @entry
 def start(state: State, pixels: Pixels, region: Pose, pose: Pose) -> None:
@@ -45,7 +43,7 @@ def step(
         scatter(particles, last, motion, spread, stage, state.chance)
         for i in range(len(particles)):
             warp_patch(window, pose_of(particles[i], last), patch)
-            distances[i] = represent(patch, coder, best * _HOPELESS)
+            distances[i] = represent(patch, coder, best)
             best = min(best, distances[i])
         resample(particles, distances, motion.sharpness, state.chance)
     pose = pose_of(particles[0], last)

@@ -10,7 +10,7 @@ class SparsePfParams(Params):
     """Candidates a frame. More find the best match more surely, and are slower in proportion."""
     rounds: int = Field(1, ge=1, le=5)
     """Spend the particles in this many narrowing rounds. More are more precise and cover less."""
-    templates: int = Field(16, ge=8, le=24, multiple_of=4)
+    templates: int = Field(16, ge=8, le=20, multiple_of=4)
     """More remember more looks of the target, and are slower."""
     neighbours: int = Field(5, ge=1, le=8)
     """The paper's K: how many templates code a candidate. More fit anything better, target or not."""

@@ -85,3 +85,16 @@ def recentre(particles: Floats2, result: Floats1) -> None:
     for i in range(len(particles)):
         for axis in range(DIMENSIONS):
             particles[i, axis] = min(max(particles[i, axis] - result[axis], -FURTHEST), FURTHEST)
+
+
+@kernel
+def local_mean(particles: Floats2) -> Floats1:
+    """Of those near the first: steadier than it alone, and not pulled by any on a look-alike."""
+    mean, count = np.zeros(DIMENSIONS, np.float32), 0
+    for i in range(len(particles)):
+        across = particles[i, ACROSS] - particles[0, ACROSS]
+        if math.hypot(across, particles[i, DOWN] - particles[0, DOWN]) < 0.15:
+            count += 1
+            for axis in range(DIMENSIONS):
+                mean[axis] += (particles[i, axis] - mean[axis]) / count
+    return mean

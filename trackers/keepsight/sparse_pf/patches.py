@@ -51,7 +51,7 @@ def grey_window(pixels: Pixels, region: Pose, target: Pose) -> GreyWindow:
 def warp_patch(window: GreyWindow, pose: Pose, patch: Floats1) -> None:
     """Fill `patch`, with mean 0. It takes separate loops so that all but the reads vectorise."""
     region, (rows, columns), quads, taps, blend = window
-    grid = overlay(pose, _SIDE, _SIDE, region, (rows, columns))
+    grid = overlay(pose, (_SIDE, _SIDE), region, (rows, columns))
     for i in range(PATCH):
         x = (
             float32(grid.x)

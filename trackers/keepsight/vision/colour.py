@@ -12,7 +12,7 @@ TARGET, SURROUND = 0, 1
 _HUE_DENSITY = 12.0
 _UNSEEN = 0.2  # the chance that a colour met in neither histogram is the target's
 _SURROUND_SIZE = 2.8  # in boxes
-_CORNER_DISCOUNT = 0.7
+_RIM_DISCOUNT = 1.3
 
 
 @kernel
@@ -71,7 +71,7 @@ def learn_colours(
     box: tuple[float, float, float, float],
     rates: tuple[float, float],
 ) -> None:
-    """`box` is centre and size in nodes. Its corners count less, being mostly background."""
+    """`box` is centre and size in nodes. Its rim counts less, being often background."""
     x, y, width, height = box
     counts = np.zeros((2, BINS), np.float32)
     inside = outside = 1e-3
@@ -84,7 +84,7 @@ def learn_colours(
                 counts[SURROUND, bins[row, column]] += 1
                 outside += 1
             else:
-                weight = max(1 - (across + down) * _CORNER_DISCOUNT, 0.0)
+                weight = max(1 - (across + down) * _RIM_DISCOUNT, 0.0)
                 counts[TARGET, bins[row, column]] += weight
                 inside += weight
     for kind, count in enumerate((inside, outside)):

@@ -28,6 +28,13 @@ def moved(pose: Pose, across: float, down: float) -> Pose:
 
 
 @kernel
+def on_ring(pose: Pose, distance: float, turns: float) -> Pose:
+    """Moved by a distance in boxes, in a direction given as a share of a full turn."""
+    bearing = 2 * math.pi * turns
+    return moved(pose, distance * math.cos(bearing), distance * math.sin(bearing))
+
+
+@kernel
 def scaled(pose: Pose, wider: float, taller: float) -> Pose:
     return Pose(pose.x, pose.y, pose.width * wider, pose.height * taller, pose.angle)
 
@@ -41,8 +48,9 @@ def offset(origin: Pose, other: Pose) -> tuple[float, float]:
 
 
 @kernel
-def overlay(area: Pose, rows: int, columns: int, base: Pose, shape: tuple[int, int]) -> Affine:
-    """From a grid of rows × columns that fills `area` to a grid of `shape` that fills `base`."""
+def overlay(area: Pose, grid: tuple[int, int], base: Pose, shape: tuple[int, int]) -> Affine:
+    """From the rows and columns of a `grid` on `area` to those of one of `shape` on `base`."""
+    rows, columns = grid
     cos, sin = math.cos(area.angle - base.angle), math.sin(area.angle - base.angle)
     step_x, step_y = area.width / columns, area.height / rows
     density_x, density_y = shape[1] / base.width, shape[0] / base.height

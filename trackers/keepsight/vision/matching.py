@@ -10,7 +10,16 @@ from keepsight.native.simd import LANES, load, splat, total
 from keepsight.native.vectors import dot
 from keepsight.vision.grids import moved, scaled, vertex
 from keepsight.vision.pose import Pose
-from keepsight.vision.sight import CELLS, DESCRIPTION, GRID, Sight, describe, in_nodes, standing_out
+from keepsight.vision.sight import (
+    CELLS,
+    DESCRIPTION,
+    GRID,
+    SQUARE,
+    Sight,
+    describe,
+    in_nodes,
+    standing_out,
+)
 
 _FAR = 0.4
 
@@ -65,7 +74,7 @@ def scan(sight: Sight, weights: Floats1, leaning: Leaning) -> Floats2:
     """The score of a box at every cell of the window."""
     rows, columns = sight.bins.shape[0] // 2, sight.bins.shape[1] // 2
     centre, cells = central(sight), np.empty(rows * columns * LANES, np.float32)
-    describe(sight, centre, rows, columns, cells)
+    describe(sight, centre, (rows, columns), cells)
     scores, objectness = correlate(cells, rows, columns, weights), sight.objectness
     for y in range(scores.shape[0]):
         dy = (y - (rows - GRID) / 2) * centre.height / CELLS
@@ -115,7 +124,7 @@ def climb(sight: Sight, pose: Pose, weights: Floats1, leaning: Leaning) -> tuple
 
 @lean
 def _score(sight: Sight, pose: Pose, weights: Floats1, leaning: Leaning, cells: Floats1) -> float:
-    describe(sight, pose, GRID, GRID, cells)
+    describe(sight, pose, SQUARE, cells)
     x, y, width, height = in_nodes(sight, pose)
     return dot(cells, weights) + leaning.objectness * standing_out(
         sight.objectness, x, y, width, height

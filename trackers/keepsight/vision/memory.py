@@ -20,6 +20,7 @@ from keepsight.vision.sight import (
     CELLS,
     DESCRIPTION,
     GRID,
+    SQUARE,
     Sight,
     describe,
     in_nodes,
@@ -37,7 +38,6 @@ _RECENT_RATE = 0.06
 _TRUSTED_RATE = 0.02
 _COLOUR_RATE = 0.02
 _SURROUND_RATE = 0.05
-_UNTRUSTED_SHARE = 1.0
 _SEARCH_OBJECTNESS = 2.0
 _SEARCH_PEAKS = 3
 
@@ -45,7 +45,7 @@ _SEARCH_PEAKS = 3
 class Memory(NamedTuple):
     colours: Floats2
     likenesses: Floats2
-    """Three descriptions: of the last few frames, of those that were beyond doubt, and the first."""
+    """Three descriptions: of recent frames, of those that were beyond doubt, and of the first."""
     backdrop: Floats2
     """The brightness around the target in the last accepted frame."""
 
@@ -56,12 +56,13 @@ class Cues(NamedTuple):
 
 
 class Likeness(NamedTuple):
-    """Correlations with the three remembered descriptions, and the window's familiarity."""
+    """Correlations with the three remembered descriptions."""
 
     recent: float
     trusted: float
     first: float
     scene: float
+    """How far the window's colours are those seen around the target."""
 
 
 @entry
@@ -70,15 +71,15 @@ def look(
     cues: Cues,
     pixels: Pixels,
     pose: Pose,
-    rows: int,
-    columns: int,
+    cells: tuple[int, int],
     last: Pose,
     near: bool,
 ) -> tuple[Sight, bool]:
-    """A window of rows × columns cells around `pose`, and whether the target has stood still.
+    """A window of some rows and columns of cells around `pose`, and whether the target has stood still.
 
     Only a window `near` the `last` accepted pose can show movement.
     """
+    rows, columns = cells
     region = scaled(pose, columns / CELLS, rows / CELLS)
     planes = resample(pixels, region, 4 * rows, 4 * columns)
     tones = tones_of(planes)
@@ -89,9 +90,7 @@ def look(
     if near:
         before = np.empty((2 * (rows + SHAKE), 2 * (columns + SHAKE)), np.float32)
         padded = scaled(pose, (columns + SHAKE) / CELLS, (rows + SHAKE) / CELLS)
-        grid = overlay(
-            padded, before.shape[0], before.shape[1], _behind(last), memory.backdrop.shape
-        )
+        grid = overlay(padded, before.shape, _behind(last), memory.backdrop.shape)
         warp(memory.backdrop, grid, UNKNOWN, before)
         still = is_still(brightness, before, 2 * GRID)
         mix(objectness, 1.0, movement(brightness, before), cues.movement_weight)
@@ -114,7 +113,7 @@ def sign(cells: Floats1) -> None:
 @kernel
 def signature(sight: Sight, pose: Pose) -> Floats1:
     cells = np.empty(DESCRIPTION, np.float32)
-    describe(sight, pose, GRID, GRID, cells)
+    describe(sight, pose, SQUARE, cells)
     sign(cells)
     return cells
 
@@ -173,8 +172,7 @@ def remember(memory: Memory, sight: Sight, pose: Pose, trust: float, first: bool
     for kind, usual in enumerate((_RECENT_RATE, _TRUSTED_RATE * trust, 0.0)):
         rate = 1.0 if first else usual
         mix(memory.likenesses[kind], 1 - rate, cells, rate)
-    share = _UNTRUSTED_SHARE + (1 - _UNTRUSTED_SHARE) * trust
-    rates = (1.0, 1.0) if first else (_COLOUR_RATE * share, _SURROUND_RATE * share)
+    rates = (1.0, 1.0) if first else (_COLOUR_RATE, _SURROUND_RATE)
     learn_colours(memory.colours, sight.bins, in_nodes(sight, pose), rates)
-    grid = overlay(_behind(pose), BACKDROP, BACKDROP, sight.region, sight.bins.shape)
+    grid = overlay(_behind(pose), memory.backdrop.shape, sight.region, sight.bins.shape)
     warp(sight.brightness, grid, UNKNOWN, memory.backdrop)

@@ -21,7 +21,7 @@ def resample(pixels: Pixels, region: Pose, rows: int, columns: int) -> Floats3:
     """
     height, width, _ = pixels.shape
     whole = Pose(width / 2, height / 2, float(width), float(height), 0.0)
-    grid = overlay(region, rows, columns, whole, (height, width))
+    grid = overlay(region, (rows, columns), whole, (height, width))
     gap_x = max(1, int(region.width / columns / 2 + 0.5))
     gap_y = max(1, int(region.height / rows / 2 + 0.5))
     planes = np.empty((3, rows, columns), np.float32)

@@ -17,9 +17,10 @@ CELLS = 8
 """Across the target each way, whatever its size and shape."""
 GRID = 10
 """Cells across a description: the target, and one more on each side for its outline."""
+SQUARE = (GRID, GRID)
 DESCRIPTION = GRID * GRID * LANES
 
-_SURROUND_WEIGHT = 0.3
+SURROUND_WEIGHT = 0.3
 
 
 class Sight(NamedTuple):
@@ -32,12 +33,12 @@ class Sight(NamedTuple):
 
 
 @lean
-def describe(sight: Sight, pose: Pose, rows: int, columns: int, cells: Floats1) -> None:
-    """Fill `cells` with the channels of rows × columns cells, centred on `pose`. Edges repeat."""
-    channels = sight.channels
+def describe(sight: Sight, pose: Pose, shape: tuple[int, int], cells: Floats1) -> None:
+    """Fill `cells` with the channels of a grid of cells, centred on `pose`. Edges repeat."""
+    channels, (rows, columns) = sight.channels, shape
     height, width, _ = channels.shape
     area = scaled(pose, columns / CELLS, rows / CELLS)
-    grid = overlay(area, rows, columns, sight.region, (height, width))
+    grid = overlay(area, (rows, columns), sight.region, (height, width))
     last_x, last_y = float32(width - 1.01), float32(height - 1.01)
     for row in range(rows):
         start_x, start_y = (
@@ -103,7 +104,7 @@ def in_nodes(sight: Sight, pose: Pose) -> tuple[float, float, float, float]:
 def standing_out(integral: Floats2, x: float, y: float, width: float, height: float) -> float:
     """How much more like the target a box is than the band around it."""
     inside = _box_mean(integral, x, y, width, height)
-    return inside - _SURROUND_WEIGHT * _box_mean(integral, x, y, width * 1.6, height * 1.6)
+    return inside - SURROUND_WEIGHT * _box_mean(integral, x, y, width * 1.6, height * 1.6)
 
 
 @lean

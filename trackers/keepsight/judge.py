@@ -1,0 +1,93 @@
+"""Whether a match is the target, and how sure that is."""
+
+import math
+from typing import NamedTuple
+
+from keepsight.model import Model
+from keepsight.vision.memory import Likeness
+from keepsight.vision.pose import Pose
+from keepsight.vision.sight import Sight
+
+# Bars, as shares of the target's usual strength.
+_REGAIN = 0.25  # added to the bar for holding, once a hold has begun
+_SUDDEN = 0.42  # of the last frame's strength: appearance seldom changes this fast
+_ELSEWHERE_BAR = 0.6
+_STRANGE_BAR = 0.72
+
+_FIRST_SHARE = 0.6  # of its own first frame's score, which no later frame will reach
+_USUAL_RATE = 0.03
+_LEAST_USUAL = 0.05
+
+
+class Match(NamedTuple):
+    sight: Sight
+    pose: Pose
+    score: float
+    """By the method's own measure."""
+    likeness: Likeness
+    jumped: bool = False
+
+
+class Judge:
+    """Measures a match against what is usual for its target, as some always match poorly."""
+
+    def __init__(self, model: Model, hold_below: float) -> None:
+        self._hold_below = hold_below
+        self._usual = model.allocate("usual_score_and_likeness", (2,), _LEAST_USUAL, 1e6, "f8")
+        self._last_strength = model.allocate("last_strength", (1,), 0, 1, "f8")
+
+    @property
+    def usual_score(self) -> float:
+        return float(self._usual.item(0))
+
+    def start(self, first_score: float) -> None:
+        self._usual[:] = max(_FIRST_SHARE * first_score, _LEAST_USUAL), _FIRST_SHARE
+        self._last_strength[0] = 1.0
+
+    def learn(self, match: Match, hits: int) -> None:
+        self._last_strength[0] = min(self._strength(match), 1.0)
+        rate = max(_USUAL_RATE, 1 / (hits + 1))
+        score, likeness = self._usual.tolist()
+        self._usual[0] = max(score + rate * (match.score - score), _LEAST_USUAL)
+        self._usual[1] = max(likeness + rate * (match.likeness.recent - likeness), _LEAST_USUAL)
+
+    def accepts_nearby(self, match: Match, misses: int) -> bool:
+        bar = self._hold_below + _REGAIN * min(misses / 4, 1)
+        sudden = _SUDDEN * self._last_strength.item()
+        return not self._hold_below or self._clears(match, max(bar, sudden))
+
+    def is_promising(self, likeness: float) -> bool:
+        """Whether a place found by a sweep is worth the method's closer look."""
+        return bool(likeness > max(0.4, 0.6 * self._usual.item(1)))
+
+    def accepts_elsewhere(self, match: Match) -> bool:
+        return self._clears(match, _ELSEWHERE_BAR)
+
+    def _clears(self, match: Match, bar: float) -> bool:
+        """Among strange colours, as after a cut, only a strong match is believed.
+
+        A change of lighting makes colours strange too, but leaves the target's shape alike.
+        """
+        likeness = match.likeness
+        strangeness = _ramp(likeness.scene, 0.92, 0.6) * _ramp(likeness.recent, 0.55, 0.4)
+        return self._strength(match) >= bar + strangeness * max(_STRANGE_BAR - bar, 0.0)
+
+    def _strength(self, match: Match) -> float:
+        """1 for a match as good as usual, by both the method's score and the recent likeness."""
+        score, likeness = self._usual.tolist()
+        return math.sqrt(max(match.score, 0.0) / score * max(match.likeness.recent, 0.0) / likeness)
+
+
+def trust_in(likeness: Likeness) -> float:
+    """From 0 to 1: how far the long-term memory may learn from a match."""
+    return _ramp(likeness.trusted, 0.45, 0.7)
+
+
+def confidence_in(likeness: Likeness) -> float:
+    """A tracker that has drifted soon matches its recent frames well, so these are left out."""
+    return 1 / (1 + math.exp(1.5 - 6 * (likeness.first + likeness.trusted)))
+
+
+def _ramp(value: float, none: float, full: float) -> float:
+    """0 at `none`, 1 at `full`, and straight between them."""
+    return min(max((value - none) / (full - none), 0.0), 1.0)
