@@ -9,7 +9,7 @@ from keepsight.vision.pose import Pose
 from keepsight.vision.sight import Sight
 
 # Bars, as shares of the target's usual strength.
-_REGAIN = 0.25  # added to the bar for holding, once a hold has begun
+_REGAIN = 0.22  # added to the bar for holding, once a hold has begun
 _SUDDEN = 0.42  # of the last frame's strength: appearance seldom changes this fast
 _ELSEWHERE_BAR = 0.6
 _STRANGE_BAR = 0.72
@@ -84,8 +84,9 @@ def trust_in(likeness: Likeness) -> float:
 
 
 def confidence_in(likeness: Likeness) -> float:
-    """A tracker that has drifted soon matches its recent frames well, so these are left out."""
-    return 1 / (1 + math.exp(1.5 - 6 * (likeness.first + likeness.trusted)))
+    """A box that has drifted is like its recent frames but not the trusted ones."""
+    drift = max(likeness.recent - likeness.trusted, 0.0)
+    return 1 / (1 + math.exp(1.2 - 4.5 * likeness.trusted - 3.5 * likeness.first + 5 * drift))
 
 
 def _ramp(value: float, none: float, full: float) -> float:

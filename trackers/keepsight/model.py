@@ -52,7 +52,7 @@ class PaperModel(Model):
 
     @abstractmethod
     def step(self, pixels: Pixels, pose: Pose, spread: float) -> tuple[Pose, float]:
-        """Locate and learn; returns the pose, and the share of the target that looks as it should."""
+        """Locate and learn; returns the pose, and the share of the target that looks right."""
 
     def follow(self, pixels: Pixels, window: Window, track: Track, elapsed: int) -> None:
         last = track.pose.shifted(-window.x, -window.y)

@@ -18,13 +18,13 @@ class Params(BaseModel):
     appearance: Literal["grey", "channels"] = "grey"
     """What the method sees: the paper's grey pixels, or 16 channels of gradients and colour.
     With channels, a target can also be held, lost and found again."""
-    search_reach: float = Field(1.4, ge=0.5, le=2.5)
-    """Channels only. How far to search, in target sizes. Higher follows faster targets and is slower."""
+    search_reach: float = Field(1.3, ge=0.5, le=2.5)
+    """Channels only. In target sizes. Higher follows faster targets, and is slower."""
     colour_weight: float = Field(1.0, ge=0, le=2)
     """Channels only. Higher leans more on the target's colours and less on its shape."""
     movement_weight: float = Field(1.0, ge=0, le=2)
     """Channels only. Higher leans more towards what moves against the background."""
-    hold_below: float = Field(0.25, ge=0, le=0.9)
+    hold_below: float = Field(0.28, ge=0, le=0.9)
     """Channels only. A match under this share of its usual strength is taken as an occlusion.
     Higher says so sooner, and gives up sooner on a target that changes fast; 0 never does."""
     recover: bool = True

@@ -78,7 +78,7 @@ def locate(
 def learn(
     state: State, sight: Sight, pose: Pose, learning: Learning, trust: float, first: bool
 ) -> None:
-    """Update the Gaussians (section 2.2), select features by them, and fit those features' weights."""
+    """Update the Gaussians (section 2.2), select features by them, and fit their weights."""
     repeats = 8 if first else 1
     target = _observe(state, sight, pose, 0.03, 0.06, 3 * repeats)
     background = _observe(state, sight, pose, 0.25, 1.0, 4 * repeats)
@@ -109,7 +109,7 @@ def _observe(
         for i in range(len(values)):
             seen[MEAN, i] += values[i] * share
             seen[VARIANCE, i] += values[i] * values[i] * share
-    for i in range(seen.shape[1]):
+    for i in range(len(seen[MEAN])):
         seen[VARIANCE, i] = max(seen[VARIANCE, i] - seen[MEAN, i] ** 2, float32(0)) + float32(1e-4)
     return seen
 

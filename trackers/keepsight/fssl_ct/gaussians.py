@@ -49,7 +49,8 @@ def overlaps(first: Floats2, second: Floats2) -> Floats1:
 def _decay(x: float32) -> float32:
     """exp(−x) for x ≥ 0, within 0.001, in a form that vectorises."""
     x = min(x, float32(16)) * float32(0.25)
-    root = float32(1) / (float32(1) + x * (float32(1) + x * (float32(0.5) + x * float32(1 / 6))))
+    series = float32(0.5) + x * (float32(1 / 6) + x * float32(1 / 20))
+    root = float32(1) / (float32(1) + x * (float32(1) + x * series))
     return (root * root) * (root * root)
 
 
@@ -78,7 +79,7 @@ def adapt(model: Floats2, seen: Floats2, adaptive: bool, memory: float, threshol
         model[MEAN, i] += rate * shift
         model[VARIANCE, i] += rate * (seen[VARIANCE, i] + kept * shift * shift - model[VARIANCE, i])
         moved += steady
-    return moved / len(overlap)
+    return float(moved / len(overlap))
 
 
 @kernel

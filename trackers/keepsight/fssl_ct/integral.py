@@ -63,7 +63,7 @@ def _to_grey(row: Pixels, grey: Ints1) -> None:
 
 @kernel
 def make_reader(integral: Floats2, pool: Floats3, width: int, height: int) -> Reader:
-    """Features are divided by their area, so that all are in grey levels whatever the box's size."""
+    """Features are divided by their area, so they are in grey levels at any size of box."""
     stride = integral.shape[1]
     corners = np.empty((len(pool), RECTANGLES, 4), np.int32)
     weights = np.empty((len(pool), RECTANGLES), np.float32)
@@ -82,11 +82,7 @@ def make_reader(integral: Floats2, pool: Floats3, width: int, height: int) -> Re
 
 @kernel
 def read(reader: Reader, wanted: Floats1, places: Words1) -> Floats2:
-    """Equation 1: features × places, for the features whose `wanted` is not 0.
-
-    Where places lie side by side in rows, each row is read as one vector.
-    """
-    integral, _, corners, weights = reader
+    """Equation 1: features × places, for the features whose `wanted` is not 0."""
     count = len(places)
     values = np.zeros((len(wanted), count + LANES), np.float32)
     row_starts, rows = np.zeros(count, np.int32), 1
@@ -95,31 +91,35 @@ def read(reader: Reader, wanted: Floats1, places: Words1) -> Floats2:
             row_starts[rows] = i
             rows += 1
     for f in range(len(wanted)):
-        if wanted[f] == 0:
-            continue
-        if 3 * rows < count:
-            for row in range(rows):
-                at, summed = np.int64(places[row_starts[row]]), splat(0.0)
-                for r in range(RECTANGLES):
-                    if weights[f, r] == 0:
-                        break
-                    upper = load(integral, at + corners[f, r, 1]) - load(
-                        integral, at + corners[f, r, 0]
-                    )
-                    lower = load(integral, at + corners[f, r, 3]) - load(
-                        integral, at + corners[f, r, 2]
-                    )
-                    summed += (lower - upper) * weights[f, r]
-                store(values, f * values.shape[1] + row_starts[row], summed)
-            continue
-        for r in range(RECTANGLES):
-            weight = weights[f, r]
-            a, b = uint64(corners[f, r, 0]), uint64(corners[f, r, 1])
-            c, d = uint64(corners[f, r, 2]), uint64(corners[f, r, 3])
-            for i in range(count if weight else 0):
-                at_ = uint64(places[i])
-                values[f, i] += weight * (
-                    (integral[at_ + d] - integral[at_ + c])
-                    - (integral[at_ + b] - integral[at_ + a])
-                )
+        if wanted[f] and 3 * rows < count:
+            _read_rows(reader, f, places, row_starts[:rows], values[f])
+        elif wanted[f]:
+            _read_scattered(reader, f, places, values[f])
     return values
+
+
+@inlined
+def _read_rows(reader: Reader, f: int, places: Words1, row_starts: Ints1, values: Floats1) -> None:
+    """Places side by side are read as one vector, whose spare lanes the next row overwrites."""
+    integral, _, corners, weights = reader
+    for row in range(len(row_starts)):
+        at, summed = int(places[row_starts[row]]), splat(0.0)
+        for r in range(RECTANGLES):
+            if weights[f, r]:
+                a, b = load(integral, at + corners[f, r, 0]), load(integral, at + corners[f, r, 1])
+                c, d = load(integral, at + corners[f, r, 2]), load(integral, at + corners[f, r, 3])
+                summed += ((d - c) - (b - a)) * weights[f, r]
+        store(values, row_starts[row], summed)
+
+
+@inlined
+def _read_scattered(reader: Reader, f: int, places: Words1, values: Floats1) -> None:
+    integral, _, corners, weights = reader
+    for r in range(RECTANGLES):
+        weight = weights[f, r]
+        a, b = uint64(corners[f, r, 0]), uint64(corners[f, r, 1])
+        c, d = uint64(corners[f, r, 2]), uint64(corners[f, r, 3])
+        for i in range(len(places) if weight else 0):
+            at = uint64(places[i])
+            upper, lower = integral[at + b] - integral[at + a], integral[at + d] - integral[at + c]
+            values[i] += weight * (lower - upper)

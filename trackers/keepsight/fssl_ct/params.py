@@ -9,11 +9,11 @@ class FsslCtParams(Params):
     features: int = Field(100, ge=10, le=300)
     """Random features; with channels, each is read in all 16. More are steadier and slower."""
     sub_regions: bool = True
-    """Keep each feature within one of five parts of the box, so that an occluder spoils only some."""
+    """Keep each feature within one of five parts of the box, so an occluder spoils only some."""
     adaptive_rate: bool = True
     """Let a feature that has changed little keep more of its past than the memory settings ask."""
     update_threshold: float = Field(0.7, ge=0, le=1)
-    """The paper's T. Higher takes more changes of the target as occlusion, and does not learn them."""
+    """The paper's T. Higher takes more changes as occlusion, and does not learn them."""
     target_memory: float = Field(0.92, ge=0, le=1)
     """The least share of its past that a target Gaussian keeps. Higher adapts and drifts less."""
     background_memory: float = Field(0.0, ge=0, le=1)
@@ -40,7 +40,7 @@ class FsslCtParams(Params):
     @property
     def cost(self) -> float:
         if self.appearance == "channels":
-            return 0.2 + 0.15 * self.features / 160 + 0.65 * (self.search_reach / 1.4) ** 2
+            return 0.2 + 0.15 * self.features / 160 + 0.65 * (self.search_reach / 1.3) ** 2
         boxes = 3.14 * (self.search_radius / self.coarse_step) ** 2 * self.coarse_share
         return 0.2 + self.features * (boxes + 100) / 100_000
 

@@ -49,7 +49,7 @@ def descend(
     folded = fold(projection, direction, gains)
     for sample, importance in ((now, 1.0), (mean, MEAN_WEIGHT)):
         for change in correlate(sample, SIDE, SIDE, folded).reshape(-1):
-            curvature += importance * change * change
+            curvature += importance * float(change * change)
     mix(weights, 1.0, direction, -length / curvature)
 
 

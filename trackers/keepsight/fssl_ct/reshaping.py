@@ -1,4 +1,4 @@
-"""The end of the second localisation: size, aspect ratio and angle, which the paper leaves fixed."""
+"""The end of the second localisation: size, aspect and angle, which the paper leaves fixed."""
 
 import math
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 from keepsight.native.arrays import Floats1
 from keepsight.native.jit import kernel, lean
 from keepsight.native.vectors import dot
-from keepsight.vision.grids import vertex
+from keepsight.vision.grids import turnability, vertex
 from keepsight.vision.memory import Memory, blended_likeness, sign
 from keepsight.vision.pose import Pose
 from keepsight.vision.sight import DESCRIPTION, SQUARE, Sight, describe, fit_of
@@ -30,7 +30,7 @@ class Rates(NamedTuple):
 def reshape(
     memory: Memory, sight: Sight, pose: Pose, weights: Floats1, rates: Rates, boldness: float
 ) -> Pose:
-    """Probe each way in each of the three, and go part of the way to the peak between the probes."""
+    """Probe each of the three both ways, and go part of the way to the peak between."""
     cells, wanted = np.empty(DESCRIPTION, np.float32), blended_likeness(memory, 0.5)
     here = _merit(sight, pose, weights, wanted, cells)
     reshaped = pose
@@ -48,7 +48,7 @@ def reshape(
 def _changed(pose: Pose, axis: int, step: float) -> Pose:
     x, y, width, height, angle = pose
     if axis == 2:
-        return Pose(x, y, width, height, angle + 1.5 * step)
+        return Pose(x, y, width, height, angle + 1.5 * step * turnability(pose))
     return Pose(x, y, width * math.exp(step), height * math.exp(-step if axis else step), angle)
 
 

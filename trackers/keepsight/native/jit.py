@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Annotated, Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numba
-from numba.core import codegen, compiler, types
+from numba import types
 
 from keepsight.native.cache import KernelCache
+from keepsight.native.pipelines import EntryCompiler, InnerCompiler
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -21,23 +22,22 @@ _compiling = threading.Lock()
 
 def kernel(function: Function) -> Function:
     """A kernel that other kernels call."""
-    return cast(Function, numba.njit(**_OPTIONS)(function))
+    return _inner(function)
 
 
 def lean(function: Function) -> Function:
     """A kernel that neither makes nor returns arrays, so it can skip numba's reference counting."""
-    return cast(Function, numba.njit(**_OPTIONS, _nrt=False)(function))
+    return _inner(function, _nrt=False)
 
 
 def inlined(function: Function) -> Function:
     """A lean step of an inner loop, which must cost no call."""
-    jit = numba.njit(**_OPTIONS, _nrt=False, forceinline=True, no_cpython_wrapper=True)
-    return cast(Function, jit(function))
+    return _inner(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
 def entry(function: Function) -> Function:
     """A kernel that Python calls. `compile_entries` builds it for its annotated types alone."""
-    dispatcher: Any = numba.njit(**_OPTIONS, pipeline_class=_EntryCompiler)(function)
+    dispatcher: Any = numba.njit(**_OPTIONS, pipeline_class=EntryCompiler)(function)
     dispatcher._cache = KernelCache(function)
     _uncompiled.append(dispatcher)
     return cast(Function, dispatcher)
@@ -55,6 +55,16 @@ def compile_entries() -> None:
             del _uncompiled[0]
 
 
+def _inner(function: Function, **options: bool) -> Function:
+    dispatcher: Any = numba.njit(**_OPTIONS, **options, pipeline_class=InnerCompiler)(function)
+    # numba would compile a kernel again for each constant that is passed to it.
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: resolve(
+        [*map(types.unliteral, kinds)], named
+    )
+    return cast(Function, dispatcher)
+
+
 def _numba_type(annotation: Any) -> Any:
     if get_origin(annotation) is tuple:
         return types.Tuple([_numba_type(item) for item in get_args(annotation)])
@@ -65,24 +75,3 @@ def _numba_type(annotation: Any) -> Any:
         return _SCALARS[annotation]
     fields = get_type_hints(annotation, include_extras=True).values()
     return types.BaseTuple.from_types([_numba_type(field) for field in fields], annotation)
-
-
-class _SelfContained(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """Code that calls only its own copies of other kernels.
-
-    numba would call whichever copy the process met first. Fast math rounds each copy differently,
-    so a process that compiled its kernels would give other boxes than one that loaded them.
-    """
-
-    def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage.name == "linkonce_odr" and function.name.startswith("_ZN"):
-                function.linkage = "internal"
-        super()._optimize_final_module()
-
-
-class _EntryCompiler(compiler.Compiler):  # type: ignore[misc]
-    def compile_extra(self, function: Callable[..., object]) -> Any:
-        self.state.library = _SelfContained(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(function)

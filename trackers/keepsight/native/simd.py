@@ -48,7 +48,7 @@ def smaller(first: Lanes, second: Lanes | float) -> Lanes:
     return np.minimum(first, second)
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
+class _LanesType(types.Type):
     pass
 
 

@@ -1,4 +1,4 @@
-"""Whole-array arithmetic for contiguous float32 arrays of any shape, with a multiple of 16 entries."""
+"""Arithmetic on contiguous float32 arrays of any shape, with a multiple of 16 entries."""
 
 from numpy import float32
 from numpy.typing import NDArray

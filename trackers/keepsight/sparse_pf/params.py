@@ -6,14 +6,14 @@ from keepsight.params import Params
 
 
 class SparsePfParams(Params):
-    particles: int = Field(600, ge=30, le=3000)
+    particles: int = Field(600, ge=30, le=2400)
     """Candidates a frame. More find the best match more surely, and are slower in proportion."""
     rounds: int = Field(1, ge=1, le=5)
     """Spend the particles in this many narrowing rounds. More are more precise and cover less."""
     templates: int = Field(16, ge=8, le=20, multiple_of=4)
     """More remember more looks of the target, and are slower."""
     neighbours: int = Field(5, ge=1, le=8)
-    """The paper's K: how many templates code a candidate. More fit anything better, target or not."""
+    """The paper's K: how many templates code a candidate. More fit even a wrong one well."""
     sparsity: float = Field(0.1, ge=0.001, le=10)
     """The paper's λ₂. Higher takes fewer differences as occlusion. Patches have an RMS of 0.2."""
     iterations: int = Field(3, ge=1, le=10)
@@ -39,15 +39,16 @@ class SparsePfParams(Params):
 
     @property
     def cost(self) -> float:
-        work = self.particles / 300 * (2 + self.templates / 16 + self.iterations / 3) / 4
+        work = self.particles / 240 * (2 + self.templates / 16 + self.iterations / 2) / 4
         if self.appearance == "grey":
-            return 0.7 * work
-        return 0.6 * work + 0.4 * (self.search_reach / 1.4) ** 2
+            return 0.55 * work
+        return 0.6 * work + 0.4 * (self.search_reach / 1.3) ** 2
 
 
 PRESETS = {
     "robust": SparsePfParams(
         appearance="channels",
+        hold_below=0.36,
         particles=240,
         rounds=3,
         iterations=2,
@@ -55,7 +56,7 @@ PRESETS = {
         position_sigma=0.08,
         least_step=0,
         scale_sigma=0.015,
-        aspect_sigma=0.007,
+        aspect_sigma=0.012,
         angle_sigma=1.5,
         occlusion_share=1.0,
     ),

@@ -11,7 +11,7 @@ import numpy as np
 from keepsight.native.arrays import Floats1, Floats2, RandomState
 from keepsight.native.chance import normal_pair, uniform
 from keepsight.native.jit import entry, kernel
-from keepsight.vision.grids import moved
+from keepsight.vision.grids import moved, turnability
 from keepsight.vision.pose import Pose
 
 ACROSS, DOWN, LOG_WIDTH, LOG_HEIGHT, ANGLE = range(5)
@@ -50,6 +50,7 @@ def scatter(
     """Equation 8: a Gaussian random walk, narrower in each round. The first particle stays put."""
     step = stride(motion, last) * spread * _NARROWING**stage
     tallness = min(max(math.sqrt(last.height / last.width), 0.25), 4.0)
+    turn = math.radians(motion.angle_sigma) * turnability(last)
     for i in range(1, len(particles)):
         across, down = normal_pair(chance)
         scale, aspect = normal_pair(chance)
@@ -57,7 +58,7 @@ def scatter(
         particles[i, DOWN] += down * step / tallness
         particles[i, LOG_WIDTH] += scale * motion.scale_sigma + aspect * motion.aspect_sigma
         particles[i, LOG_HEIGHT] += scale * motion.scale_sigma - aspect * motion.aspect_sigma
-        particles[i, ANGLE] += normal_pair(chance)[0] * math.radians(motion.angle_sigma)
+        particles[i, ANGLE] += normal_pair(chance)[0] * turn
 
 
 @kernel

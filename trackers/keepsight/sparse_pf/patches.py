@@ -14,7 +14,7 @@ from keepsight.vision.pose import Pose
 from keepsight.vision.sampling import bilinear, byte, resample, within
 
 _SIDE = 32
-_DENSITY = 40  # samples across the target
+_DENSITY = 40  # samples across a target that has as many pixels
 _MOST_SAMPLES = 192
 _COLUMNS = np.tile(np.arange(_SIDE, dtype=float32), _SIDE)
 _ROWS = np.repeat(np.arange(_SIDE, dtype=float32), _SIDE)
@@ -24,15 +24,14 @@ class GreyWindow(NamedTuple):
     region: Pose
     shape: tuple[int, int]
     quads: Words1
-    """Each word holds a sample and those to its right and below, so interpolating takes one read."""
+    """Each word holds a square of four samples, so that interpolating takes one read."""
     taps: Words1
     blend: Floats2
 
 
 @kernel
 def grey_window(pixels: Pixels, region: Pose, target: Pose) -> GreyWindow:
-    rows = min(int(region.height / target.height * _DENSITY), _MOST_SAMPLES)
-    columns = min(int(region.width / target.width * _DENSITY), _MOST_SAMPLES)
+    rows, columns = _samples(region.height, target.height), _samples(region.width, target.width)
     planes = resample(pixels, region, rows, columns).reshape(3, -1)
     grey, quads = np.zeros((rows + 2) * columns, np.uint32), np.empty(rows * columns, np.uint32)
     for i in range(len(quads)):
@@ -45,6 +44,11 @@ def grey_window(pixels: Pixels, region: Pose, target: Pose) -> GreyWindow:
         quads[i] = grey[i] | grey[i + 1] << 8 | below[i] << 16 | below[i + 1] << 24
     taps, blend = np.empty(PATCH, np.uint32), np.empty((2, PATCH), np.float32)
     return GreyWindow(region, (rows, columns), quads, taps, blend)
+
+
+@kernel
+def _samples(span: float, target_span: float) -> int:
+    return min(int(span * min(_DENSITY / target_span, 1.0)) + 2, _MOST_SAMPLES)
 
 
 @lean
@@ -79,6 +83,6 @@ def warp_patch(window: GreyWindow, pose: Pose, patch: Floats1) -> None:
         summed += level
         squares += level * level
     mean = summed / float32(PATCH)
-    gain = float32(RMS / math.sqrt(max(squares / PATCH - mean * mean, 0.0) + 1))
+    gain = float32(RMS / math.sqrt(max(float(squares / PATCH - mean * mean), 0.0) + 1))
     for i in range(PATCH):
         patch[i] = (patch[i] - mean) * gain

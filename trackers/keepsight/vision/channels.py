@@ -131,7 +131,7 @@ def _gains(brightness: Floats2) -> Lanes:
     for i in range(len(values)):
         mean += values[i]
         square += values[i] * values[i]
-    variance = max(square / len(values) - (mean / len(values)) ** 2, 0.0)
+    variance = max(float(square / len(values) - (mean / len(values)) ** 2), 0.0)
     gains = np.zeros(LANES, np.float32)
     gains[BRIGHTNESS] = _BRIGHTNESS_GAIN / math.sqrt(variance + 1e-3)
     gains[RED_GREEN] = gains[YELLOW_BLUE] = _COLOUR_GAIN

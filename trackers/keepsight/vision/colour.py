@@ -17,7 +17,7 @@ _RIM_DISCOUNT = 1.3
 
 @kernel
 def bins_of(tones: Floats3) -> Words2:
-    bins = np.empty(tones.shape[1:], np.uint32)
+    bins = np.empty((tones.shape[1], tones.shape[2]), np.uint32)
     for y in range(bins.shape[0]):
         for x in range(bins.shape[1]):
             level = _step(tones[0, y, x] * float32(_LEVELS), _LEVELS)

@@ -40,6 +40,12 @@ def scaled(pose: Pose, wider: float, taller: float) -> Pose:
 
 
 @kernel
+def turnability(pose: Pose) -> float:
+    """A factor for steps of angle: a long, thin box leaves its target in a much smaller turn."""
+    return min(4 * min(pose.width / pose.height, pose.height / pose.width), 1.0)
+
+
+@kernel
 def offset(origin: Pose, other: Pose) -> tuple[float, float]:
     """The inverse of `moved`: how far across and down from `origin` the other's centre is."""
     cos, sin = math.cos(origin.angle), math.sin(origin.angle)

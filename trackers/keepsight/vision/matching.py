@@ -1,4 +1,4 @@
-"""Finds where a linear filter over cells responds best: on a coarse grid, then between its points."""
+"""Finds where a filter over cells responds best: on a coarse grid, then between its points."""
 
 from typing import NamedTuple
 

@@ -75,7 +75,7 @@ def look(
     last: Pose,
     near: bool,
 ) -> tuple[Sight, bool]:
-    """A window of some rows and columns of cells around `pose`, and whether the target has stood still.
+    """A window of rows × columns `cells` around `pose`, and whether the target stood still.
 
     Only a window `near` the `last` accepted pose can show movement.
     """
@@ -134,7 +134,7 @@ def _cosine(unit: Floats1, other: Floats1) -> float:
 @kernel
 def blended_likeness(memory: Memory, recent_share: float) -> Floats1:
     """The trusted and recent descriptions mixed, at unit length."""
-    weights = memory.likenesses[TRUSTED].copy()
+    weights: Floats1 = memory.likenesses[TRUSTED].copy()
     mix(weights, 1 - recent_share, memory.likenesses[RECENT], recent_share)
     mix(weights, 1 / math.sqrt(dot(weights, weights) + 1e-6), weights, 0.0)
     return weights

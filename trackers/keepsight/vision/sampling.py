@@ -1,4 +1,4 @@
-"""Resamples a search window, at a cost that depends on neither the frame's size nor the target's."""
+"""Resamples a search window, at a cost that depends little on the frame's or target's size."""
 
 import numpy as np
 from numpy import float32, int32, uint32, uint64

@@ -75,7 +75,7 @@ def standardise(cells: Floats1, taper: Floats1, length: float) -> None:
 
 
 def taper_of(side: int, sigma: float) -> Floats1:
-    """Weights for side × side cells, whose squares fall off by `sigma`, in boxes, from the centre."""
+    """Weights for side × side cells. Their squares are a Gaussian of `sigma` boxes."""
     profile = np.exp(-(((np.arange(side) + 0.5 - side / 2) / CELLS / sigma) ** 2) / 4)
     return np.outer(profile, profile).astype(np.float32).reshape(-1)
 
@@ -122,4 +122,4 @@ def _box_mean(integral: Floats2, x: float, y: float, width: float, height: float
     top, bottom = within(float32(y - height / 2), last_y), within(float32(y + height / 2), last_y)
     lower = interpolate(integral, right, bottom) - interpolate(integral, left, bottom)
     upper = interpolate(integral, right, top) - interpolate(integral, left, top)
-    return float((lower - upper) / max((right - left) * (bottom - top), 1.0))
+    return float((lower - upper) / max((right - left) * (bottom - top), float32(1)))
