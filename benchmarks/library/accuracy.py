@@ -81,12 +81,18 @@ def accuracy(options):
 
 def papers(options):
     """Each method on its paper's sequences, over 5 seeds."""
+    plain = {
+        "additions off": ours("fssl-ct", "paper", **PLAIN_COMPRESSIVE),
+        "also rectangles of any size": ours(
+            "fssl-ct", "paper", **PLAIN_COMPRESSIVE, largest_rectangle=1
+        ),
+    }
     tables = (
         (
             "fssl-ct",
             FSSL_CT_PAPER,
             "success",
-            {"plain": ours("fssl-ct", "paper", **PLAIN_COMPRESSIVE)},
+            plain,
         ),
         ("sparse-pf", SPARSE_PF_PAPER, "auc", {}),
     )

@@ -33,7 +33,6 @@ from keepsight.vision.pose import Pose
 from keepsight.vision.sight import DESCRIPTION, GRID, SQUARE, Sight, describe, taper_of
 from keepsight.watch import WatchedModel
 
-_LARGEST_RECTANGLE = 0.07  # of the grid, so one or two cells a side
 _FOCUS = 0.42  # in boxes: features count less the further they lie from the centre
 _OBJECTNESS = 1.7  # this and nearness are in usual scores
 _NEARNESS = 0.6
@@ -117,7 +116,8 @@ def _observe(
 class ChannelModel(WatchedModel):
     def __init__(self, params: FsslCtParams) -> None:
         super().__init__(params)
-        self._sub_regions, self._selection = params.sub_regions, params.as_settings(Selection)
+        self._shapes = params.sub_regions, params.largest_rectangle
+        self._selection = params.as_settings(Selection)
         self._learning, self._rates = params.as_settings(Learning), params.as_settings(Rates)
         count = params.features * LANES
         self._pool = self.allocate("pool", (params.features, RECTANGLES, 5), -1, 1)
@@ -141,7 +141,7 @@ class ChannelModel(WatchedModel):
         )
 
     def start(self, pixels: Pixels, pose: Pose) -> None:
-        draw_features(self._pool, self.chance, self._sub_regions, _LARGEST_RECTANGLE)
+        draw_features(self._pool, self.chance, *self._shapes)
         super().start(pixels, pose)
 
     def locate(self, sight: Sight, usual: float, nearness: float) -> tuple[Pose, float]:

@@ -24,7 +24,7 @@ def draw_features(pool: Floats3, chance: RandomState, sub_regions: bool, largest
         for index in range(count):
             rectangle = pool[feature, index]
             for axis in range(2):
-                length = largest * uniform(chance)
+                length = min(largest, span) * uniform(chance)
                 rectangle[LEFT + axis] = corner[axis] + (span - length) * uniform(chance)
                 rectangle[WIDTH + axis] = length
             rectangle[WEIGHT] = (1 if uniform(chance) < 0.5 else -1) / math.sqrt(count)

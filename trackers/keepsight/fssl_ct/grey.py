@@ -30,9 +30,8 @@ _TARGET_RADIUS = 4
 _BACKGROUND_GAP = 8
 _BACKGROUND_SAMPLES = 50
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
-_PIXEL_NOISE = 7.0  # grey levels; the least standard deviation of a feature
-SUREST = 12.0  # caps the evidence of one feature against a box, as when it is occluded
-_LARGEST_RECTANGLE = 0.12
+_PIXEL_NOISE = 5.0  # grey levels; the least standard deviation of a feature
+SUREST = 10.0  # caps the evidence of one feature against a box, as when it is occluded
 
 
 class Radii(NamedTuple):
@@ -174,7 +173,9 @@ class GreyModel(PaperModel):
         )
 
     def start(self, pixels: Pixels, pose: Pose) -> None:
-        draw_features(self._state.pool, self.chance, self._params.sub_regions, _LARGEST_RECTANGLE)
+        draw_features(
+            self._state.pool, self.chance, self._params.sub_regions, self._params.largest_rectangle
+        )
         step(self._state, pixels, pose, 1.0, True)
 
     def region(self, track: Track, elapsed: int) -> Pose:

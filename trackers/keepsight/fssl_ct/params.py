@@ -10,11 +10,13 @@ class FsslCtParams(Params):
     """Random features; with channels, each is read in all 16. More are steadier and slower."""
     sub_regions: bool = True
     """Keep each feature within one of five parts of the box, so an occluder spoils only some."""
+    largest_rectangle: float = Field(0.1, ge=0.01, le=1)
+    """The longest side of a rectangle, as a share of the box. Higher sees less detail."""
     adaptive_rate: bool = True
     """Let a feature that has changed little keep more of its past than the memory settings ask."""
-    update_threshold: float = Field(0.7, ge=0, le=1)
+    update_threshold: float = Field(0.68, ge=0, le=1)
     """The paper's T. Higher takes more changes as occlusion, and does not learn them."""
-    target_memory: float = Field(0.92, ge=0, le=1)
+    target_memory: float = Field(0.93, ge=0, le=1)
     """The least share of its past that a target Gaussian keeps. Higher adapts and drifts less."""
     background_memory: float = Field(0.0, ge=0, le=1)
     """The same for the background."""
@@ -28,7 +30,7 @@ class FsslCtParams(Params):
     """Grey only. Pixels. Higher follows faster targets, and meets more look-alikes."""
     coarse_step: int = Field(5, ge=1, le=7)
     """Grey only. Pixels between the first localisation's boxes, and the radius of the second."""
-    background_radius: int = Field(45, ge=12, le=100)
+    background_radius: int = Field(48, ge=12, le=100)
     """Grey only. Pixels to the furthest background sample."""
     scale_rate: float = Field(0.35, ge=0, le=1)
     """Channels only. Higher follows changes of size faster and less steadily; 0 fixes the size."""
@@ -50,6 +52,7 @@ PRESETS = {
         appearance="channels",
         features=160,
         sub_regions=False,
+        largest_rectangle=0.07,
         adaptive_rate=False,
         update_threshold=0,
         target_memory=0.95,

@@ -16,7 +16,7 @@ RMS = 0.2
 
 _RIDGE = 1e-4
 _CONVERGED = 0.01
-_HOPELESS = 1.1
+_HOPELESS = 1.05
 
 
 class Coding(NamedTuple):
@@ -86,10 +86,11 @@ def project(patch: Floats1, templates: Floats2, dots: Floats1) -> float32:
             d += lanes * load(templates, at + 3 * PATCH)
         dots[first], dots[first + 1] = total(a), total(b)
         dots[first + 2], dots[first + 3] = total(c), total(d)
-    length = float32(0)
-    for i in range(PATCH):
-        length += patch[i] * patch[i]
-    return length
+    even = odd = splat(0.0)
+    for i in range(0, PATCH, 2 * LANES):
+        even += load(patch, i) * load(patch, i)
+        odd += load(patch, i + LANES) * load(patch, i + LANES)
+    return float32(total(even + odd))
 
 
 @lean

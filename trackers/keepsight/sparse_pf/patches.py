@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, int32
 
 from keepsight.native.arrays import Floats1, Floats2, Pixels, Words1
-from keepsight.native.jit import kernel, lean
+from keepsight.native.jit import inlined, kernel, lean
 from keepsight.sparse_pf.coding import PATCH, RMS
 from keepsight.vision.grids import overlay
 from keepsight.vision.pose import Pose
@@ -57,28 +57,19 @@ def warp_patch(window: GreyWindow, pose: Pose, patch: Floats1) -> None:
     region, (rows, columns), quads, taps, blend = window
     grid = overlay(pose, (_SIDE, _SIDE), region, (rows, columns))
     for i in range(PATCH):
-        x = (
-            float32(grid.x)
-            + _COLUMNS[i] * float32(grid.x_per_column)
-            + _ROWS[i] * float32(grid.x_per_row)
-        )
-        y = (
-            float32(grid.y)
-            + _COLUMNS[i] * float32(grid.y_per_column)
-            + _ROWS[i] * float32(grid.y_per_row)
-        )
-        x, y = within(x, float32(columns - 1)), within(y, float32(rows - 1))
+        x = _coordinate(i, grid.x, grid.x_per_column, grid.x_per_row, columns)
+        y = _coordinate(i, grid.y, grid.y_per_column, grid.y_per_row, rows)
         left, top = np.floor(x), np.floor(y)
         blend[0, i], blend[1, i] = x - left, y - top
         taps[i] = int32(top * float32(columns) + left)
-    for i in range(PATCH):
-        taps[i] = quads[taps[i]]
+    for i in range(0, PATCH, 4):  # four reads before any write, as the arrays might overlap
+        found = quads[taps[i]], quads[taps[i + 1]], quads[taps[i + 2]], quads[taps[i + 3]]
+        taps[i], taps[i + 1], taps[i + 2], taps[i + 3] = found
     summed = squares = float32(0)
     for i in range(PATCH):
         quad = taps[i]
-        level = bilinear(
-            byte(quad, 0), byte(quad, 1), byte(quad, 2), byte(quad, 3), blend[0, i], blend[1, i]
-        ) - float32(128)
+        a, b, c, d = byte(quad, 0), byte(quad, 1), byte(quad, 2), byte(quad, 3)
+        level = bilinear(a, b, c, d, blend[0, i], blend[1, i]) - float32(128)
         patch[i] = level
         summed += level
         squares += level * level
@@ -86,3 +77,9 @@ def warp_patch(window: GreyWindow, pose: Pose, patch: Floats1) -> None:
     gain = float32(RMS / math.sqrt(max(float(squares / PATCH - mean * mean), 0.0) + 1))
     for i in range(PATCH):
         patch[i] = (patch[i] - mean) * gain
+
+
+@inlined
+def _coordinate(i: int, start: float, per_column: float, per_row: float, size: int) -> float32:
+    at = float32(start) + _COLUMNS[i] * float32(per_column) + _ROWS[i] * float32(per_row)
+    return within(at, float32(size - 1))
