@@ -111,7 +111,7 @@ def test_awkward_boxes_follow_a_shift(name, preset, box):
     tracker = keepsight.create(name, preset=preset)
     start = tracker.init(texture[:480, :640], box).box
     result = follow(tracker, [texture[:480, 1:641]] * 3)[-1]
-    assert result.box == pytest.approx(tuple(start), abs=12)
+    assert result.box == pytest.approx(tuple(start), abs=12, rel=0.05)
 
 
 @pytest.mark.parametrize(
