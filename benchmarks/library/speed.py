@@ -77,7 +77,7 @@ def threads(_):
 
     def follow(tracker):
         tracker.init(frames[0], scene.truth[0])
-        for frame in frames * 2:  # the scene repeats after 240 frames
+        for frame in frames * 5:  # the scene repeats after 240 frames
             tracker.update(frame)
 
     def rate(create, count):
@@ -88,5 +88,5 @@ def threads(_):
         return count / (time.perf_counter() - began)
 
     for each in PRESETS:
-        gain = np.median([rate(ours(*each), 2) / rate(ours(*each), 1) for _ in range(5)])
+        gain = np.median([rate(ours(*each), 2) / rate(ours(*each), 1) for _ in range(7)])
         judge(" ".join(each), gain, at_least=1.8)

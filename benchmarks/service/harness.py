@@ -55,7 +55,8 @@ class BaselineProcess(ServerProcess):
         self.url = f"http://127.0.0.1:{port}"
         weights = ["--nanotrack", nanotrack.resolve()] if nanotrack else []
         module = [sys.executable, "-m", "benchmarks.service.baseline"]
-        Process.__init__(self, [*module, "--port", str(port), *weights])
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+        Process.__init__(self, [*module, "--port", str(port), *weights], environment)
 
 
 @contextmanager
