@@ -1,31 +1,27 @@
 """Several targets in one video, set by the caller or found by the caller's detector."""
 
 import reprlib
-import zlib
-from collections.abc import Iterable, Mapping
-from functools import reduce
+from collections.abc import Mapping
+from functools import partial, reduce
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from keepsight import catalog
-from keepsight.association import exclusion, lifecycle
-from keepsight.association.claims import Claim, claim
+from keepsight.association import lifecycle, update
 from keepsight.association.history import Moment, picture_of
-from keepsight.association.matching import Sighting, distinct, match, sightings_of
-from keepsight.association.member import MAX_ID_LENGTH, Member, Record, counted
+from keepsight.association.matching import Sighting, sightings_of
+from keepsight.association.member import MAX_ID_LENGTH, Member
+from keepsight.association.roster import Changes, Roster
 from keepsight.association.scene import Scene
 from keepsight.association.settings import split_settings
 from keepsight.detections import Detections
 from keepsight.errors import (
-    BoxError,
     DetectionsError,
     FrameError,
     NotStartedError,
     ParameterError,
     SnapshotError,
-    TooManyTargetsError,
-    UnknownTargetError,
     WindowError,
 )
 from keepsight.frames import checked_origin, checked_pixels, crop
@@ -38,9 +34,6 @@ from keepsight.tracker import Frame, Tracker, checked_elapsed, checked_seed
 
 if TYPE_CHECKING:
     from keepsight.features.cues import View
-
-Changes = Mapping[str, Iterable[float] | None]
-"""A box for each target to add or to start afresh, and None for each to remove."""
 
 
 class Target(NamedTuple):
@@ -91,6 +84,8 @@ class MultiTracker:
         self.name, self.preset, self.seed = name, preset, checked_seed(seed)
         self.max_targets, self._given = int(max_targets), list(params)
         self.scene = Scene()
+        new_tracker = partial(Tracker, name, preset, self.seed, self.params)
+        self._roster = Roster(self.max_targets, new_tracker)
 
     @property
     def seq(self) -> int:
@@ -121,7 +116,7 @@ class MultiTracker:
         Frames are numbered from 0, unless `seq` says otherwise: a gap in it widens the search.
         With `origin`, `frame` is only the part from that x and y, and must cover `window()`.
         """
-        scene, pixels, changes = self.scene, checked_pixels(frame), set or {}
+        scene, pixels, changes = self.scene, checked_pixels(frame), _checked_changes(set)
         seq = scene.seq + 1 if seq is None else self._checked_seq(seq)
         elapsed = min(seq - scene.seq, MAX_COUNT)
         size = Size(pixels.shape[1], pixels.shape[0]) if origin is None else scene.size
@@ -134,20 +129,19 @@ class MultiTracker:
                     "(x, y, width, height); give that, or the whole frame"
                 )
         sightings = self._sightings(detections, seq, size)
-        started = self._start(pixels, changes)
+        prepared = self._roster.prepare(scene, pixels, changes)
 
         # Nothing can be refused from here on.
         scene.begin(seq, size)
-        self._track(
-            pixels, origin, elapsed
-        )  # before the changes, so that `amend` comes to the same
-        placed = self._apply(changes, started)
+        update.track(scene, lambda each: _view(pixels, each.window(elapsed), origin), elapsed)
+        placed = self._roster.apply(scene, prepared)  # afterwards, as in `amend`
         scene.uses_detector |= detections is not None or not (scene.history or scene.members)
         picture = picture_of(pixels) if self._keeps_pictures else None
         scene.history.keep(Moment(seq, size, {}, picture), self.settings.max_lateness)
         if detections is not None:
             self._detect(pixels, detections, sightings, placed)
-        return self._finish(elapsed)
+        update.finish(scene, self.settings, elapsed)
+        return self.targets
 
     def amend(
         self,
@@ -162,7 +156,7 @@ class MultiTracker:
         size = Size(pixels.shape[1], pixels.shape[0])
         changes = {
             name: box
-            for name, box in (set or {}).items()
+            for name, box in _checked_changes(set).items()
             if box is not None or name in scene.members
         }
         if origin is not None or scene.seq < 0:
@@ -173,11 +167,12 @@ class MultiTracker:
                 f"is {size.width}×{size.height}; give the same frame, or this one with a later seq"
             )
         sightings = self._sightings(detections, scene.seq, size)
-        placed = self._apply(changes, self._start(pixels, changes))
-        if detections is not None and _run_of(detections, scene.seq) != scene.last_run:
+        placed = self._roster.apply(scene, self._roster.prepare(scene, pixels, changes))
+        if detections is not None and not update.is_repeat(scene, detections):
             scene.uses_detector = True
             self._detect(pixels, detections, sightings, placed)
-        return self._finish(0)
+        update.finish(scene, self.settings, 0)
+        return self.targets
 
     def window(self, elapsed: int = 1) -> Window:
         """The part of the frame that the next `update` will read: all of it with a detector."""
@@ -216,22 +211,6 @@ class MultiTracker:
     def _keeps_pictures(self) -> bool:
         return self.scene.uses_detector and self.settings.max_lateness > 0
 
-    def _track(self, pixels: Pixels, origin: tuple[int, int] | None, elapsed: int) -> None:
-        members = list(self.scene.members.values())
-        if len(members) == 1 and not members[0].record.detected:
-            state = members[0].tracker.state
-            last, away = state.pose, state.misses
-            members[0].tracker.update(pixels, elapsed=elapsed, origin=origin)
-            if not state.misses:
-                members[0].follow_course(last, away + elapsed)
-        elif members:
-
-            def claim_of(member: Member) -> Claim:
-                view = _view(pixels, member.tracker.window(elapsed), origin)
-                return claim(member.tracker, view, elapsed)
-
-            exclusion.settle(members, claim_of, elapsed)
-
     def _detect(
         self,
         pixels: Pixels,
@@ -239,108 +218,16 @@ class MultiTracker:
         sightings: list[Sighting],
         placed: list[Member],
     ) -> None:
-        """Correct the targets that were detected, but for those just `placed`; start new ones."""
-        seq = self.seq if detections.seq is None else detections.seq
-        scene, members = self.scene, list(self.scene.members.values())
-        view, moments = _view(pixels, Window(0, 0, *scene.size)), scene.history.since(seq)
-        matched, unmatched = match(members, sightings, moments, view)
-        for member in members:
-            sighting = matched.get(member)
-            lifecycle.count_run(member, sighting, new=seq > scene.newest_run)
-            if sighting and member not in placed:
-                lifecycle.correct(member, sighting, view)
-        scene.newest_run = max(scene.newest_run, seq)
-        scene.last_run = _run_of(detections, scene.seq)
-
+        view = _view(pixels, Window(0, 0, *self.scene.size))
+        matched, unmatched = update.detect(self.scene, view, detections, sightings, placed)
         newcomers = [each for each in unmatched if each.score >= self.settings.start_score]
-        spare = [member for member in scene.dispensable() if member not in matched]
-        spare = [member for member in spare if member.record.absent]
-        while newcomers and (len(scene.members) < self.max_targets or spare):
-            if len(scene.members) >= self.max_targets:
-                scene.remove(spare.pop(0).id)
-            self._add_detected(pixels, newcomers[0])
-            newcomers = distinct(newcomers[1:], newcomers[:1])
-
-    def _add_detected(self, pixels: Pixels, sighting: Sighting) -> None:
-        tracker, (x, y, width, height, _) = self._new_tracker(), sighting.pose
-        try:
-            tracker.init(pixels, (x - width / 2, y - height / 2, width, height))
-        except BoxError:
-            return  # under a pixel of it is still in the frame
-        member = Member(self.scene.new_id(), tracker, Record(True, sighting.label, 1))
-        self.scene.add(member)
-        exclusion.introduce([member], self.scene.members)
-
-    def _finish(self, elapsed: int) -> list[Target]:
-        scene, poses = self.scene, {}
-        for member in list(scene.members.values()):
-            record, state = member.record, member.tracker.state
-            record.undetected = counted(record.undetected, elapsed)
-            tracking = lifecycle.status_of(member, self.settings) is Status.TRACKING
-            record.absent = 0 if tracking else counted(record.absent, elapsed)
-            if lifecycle.has_ended(member, self.settings):
-                scene.remove(member.id)
-            elif not state.misses:
-                poses[member.id] = state.pose
-        exclusion.part_companions(scene.members)
-        scene.history[-1] = scene.history[-1]._replace(poses=poses)
-        return self.targets
+        self._roster.admit(self.scene, pixels, newcomers, matched)
 
     def _target(self, member: Member) -> Target:
         box, angle, confidence, own_status = member.tracker.result
         status = lifecycle.status_of(member, self.settings)
         confidence = confidence if status is own_status else min(confidence, lifecycle.DOUBTED)
         return Target(member.id, box, angle, confidence, status, member.record.label)
-
-    def _new_tracker(self) -> Tracker:
-        return Tracker(self.name, self.preset, self.seed, self.params)
-
-    def _start(self, pixels: Pixels, changes: Changes) -> dict[str, Tracker]:
-        """A tracker for each box of a `set`, if all of it is sound. Nothing changes yet."""
-        if not changes:
-            return {}
-        members = self.scene.members
-        if not isinstance(changes, Mapping) or not all(map(_is_id, changes)):
-            raise ParameterError(
-                f"set must map ids, as text of 1 to {MAX_ID_LENGTH} characters, to boxes; "
-                f"not {reprlib.repr(changes)}"
-            )
-        boxes = {name: box for name, box in changes.items() if box is not None}
-        for name in changes:
-            if name not in boxes and name not in members and not self.scene.may_have_ended(name):
-                raise UnknownTargetError(
-                    f"cannot remove target {name!r}; the targets are {list(members)}"
-                )
-        kept = sum(not (each.record.detected or each.id in changes) for each in members.values())
-        if kept + len(boxes) > self.max_targets:
-            raise TooManyTargetsError(
-                f"{kept + len(boxes)} targets are over the limit of {self.max_targets}"
-            )
-        trackers = {}
-        for name, box in boxes.items():
-            trackers[name] = self._new_tracker()
-            try:
-                trackers[name].init(pixels, box)
-            except BoxError as error:
-                raise BoxError(f"target {name!r}: {error}") from None
-        return trackers
-
-    def _apply(self, changes: Changes, started: dict[str, Tracker]) -> list[Member]:
-        """The caller's targets take the places of detected ones, if they must."""
-        scene, placed = self.scene, []
-        for name in changes:
-            old = scene.members.get(name)
-            if name in started:
-                kept = old.record if old else Record()
-                record = Record(label=kept.label, companions=kept.companions)
-                placed.append(Member(name, started[name], record))
-                scene.add(placed[-1])
-            elif old:
-                scene.remove(name)
-        while len(scene.members) > self.max_targets and (spare := scene.dispensable()):
-            scene.remove(spare[0].id)
-        exclusion.introduce(placed, scene.members)
-        return placed
 
     def _sightings(self, detections: Detections | None, seq: int, size: Size) -> list[Sighting]:
         if detections is None:
@@ -392,9 +279,13 @@ def _view(pixels: Pixels, window: Window, origin: tuple[int, int] | None = None)
     return View(crop(pixels, x - left, y - top, width, height), (x, y))
 
 
-def _run_of(detections: Detections, seq: int) -> tuple[int, int]:
-    boxes = np.array(detections.boxes).tobytes()
-    return seq, zlib.crc32(repr((detections.scores, detections.labels)).encode(), zlib.crc32(boxes))
+def _checked_changes(changes: Changes | None) -> Changes:
+    if changes and not (isinstance(changes, Mapping) and all(map(_is_id, changes))):
+        raise ParameterError(
+            f"set must map ids, as text of 1 to {MAX_ID_LENGTH} characters, to boxes; "
+            f"not {reprlib.repr(changes)}"
+        )
+    return changes or {}
 
 
 def _is_id(name: object) -> bool:

@@ -43,6 +43,15 @@ def claim(tracker: Tracker, view: "View", elapsed: int) -> Claim:
     return _Rehearsed(tracker, view, elapsed)
 
 
+def step(tracker: Tracker, view: "View", elapsed: int) -> None:
+    """Move a tracker on by itself."""
+    if model := tracker.long_term:
+        model.commit(model.propose(view, tracker.state, elapsed), tracker.state)
+    else:
+        (height, width, _), (left, top) = view.pixels.shape, view.corner
+        tracker.model.update(view.pixels, Window(left, top, width, height), tracker.state, elapsed)
+
+
 class _Proposed(Claim):
     def __init__(
         self, tracker: Tracker, model: "LongTermTracker", view: "View", elapsed: int
@@ -73,8 +82,7 @@ class _Rehearsed(Claim):
         self._state, self._elapsed = tracker.state, elapsed
         self._learned = [(each.values, each.values.copy()) for each in tracker.model.store.values()]
         self._before = copy(self._state)
-        (height, width, _), (left, top) = view.pixels.shape, view.corner
-        tracker.model.update(view.pixels, Window(left, top, width, height), self._state, elapsed)
+        step(tracker, view, elapsed)
         self.options = [Option(self._state.pose, self._state.confidence)]
 
     def grant(self, option: int, *, covered: bool) -> None:
