@@ -54,7 +54,9 @@ def test_resampling_is_bilinear_and_repeats_edges(random, region):
     pixels = random.integers(256, size=(60, 70, 3), dtype="u1")
     expected = bilinear(pixels / 255, *centres(region, 24, 32))
     assert_allclose(
-        sampling.resample(pixels, region, 24, 32), expected.transpose(2, 0, 1), atol=2e-3
+        sampling.resample(pixels, (1.0, 1.0), region, 24, 32),
+        expected.transpose(2, 0, 1),
+        atol=2e-3,
     )
 
 
@@ -62,7 +64,17 @@ def test_sparse_resampling_is_not_shifted():
     ramp = np.dstack(np.broadcast_arrays(np.arange(250)[:, None], np.arange(250), 0)).astype("u1")
     region = Pose(120.3, 130.6, 160.0, 100.0, 0.0)
     x, y = centres(region, 16, 16)
-    assert_allclose(255 * sampling.resample(ramp, region, 16, 16)[:2], [y, x], atol=0.01)
+    assert_allclose(
+        255 * sampling.resample(ramp, (1.0, 1.0), region, 16, 16)[:2], [y, x], atol=0.01
+    )
+
+
+def test_shrunk_pixels_are_read_where_the_whole_ones_would_be():
+    ramp = np.dstack(np.broadcast_arrays(np.arange(250)[:, None], np.arange(250), 0)).astype("u1")
+    region = Pose(120.3, 130.6, 160.0, 100.0, 0.3)
+    x, y = centres(region, 16, 16)
+    samples = sampling.resample(ramp[2::5, 1::3], (3.0, 5.0), region, 16, 16)
+    assert_allclose(255 * samples[:2], [y, x], atol=0.01)
 
 
 def test_an_edge_votes_for_its_direction_whatever_its_contrast():
@@ -116,7 +128,7 @@ def test_nodes_beyond_the_frame_are_marked_and_belong_to_no_target(random):
         random.integers(256, size=(60, 70, 3), dtype="u1"),
         Pose(70.0, 25.0, 64.0, 64.0, 0.4),
     )
-    cues = sample_cues(pixels, (10, 5), np.ones((2, colour.BINS), "f4"), region, (8, 8))
+    cues = sample_cues(pixels, (10, 5), (1.0, 1.0), np.ones((2, colour.BINS), "f4"), region, (8, 8))
     x, y = centres(region.shifted(-10, -5), 16, 16)
     outside = (abs(x - 34.5) > 35) | (abs(y - 29.5) > 30)
     assert 0 < outside.mean() < 1

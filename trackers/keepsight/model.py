@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from keepsight.geometry import Window
 from keepsight.native.arrays import Pixels
 from keepsight.pose import Pose
 from keepsight.result import Status
 from keepsight.target import TargetState
+from keepsight.view import View
 
 
 class StoredArray(NamedTuple):
@@ -49,7 +49,7 @@ class Model(ABC):
         """All that `update` will read."""
 
     @abstractmethod
-    def update(self, pixels: Pixels, window: Window, target: TargetState, elapsed: int) -> None:
+    def update(self, view: View, target: TargetState, elapsed: int) -> None:
         """Bring the target up to date from the pixels of a window."""
 
 
@@ -60,10 +60,11 @@ class PaperModel(Model):
     def step(self, pixels: Pixels, pose: Pose, spread: float) -> tuple[Pose, float]:
         """Locate and learn; returns the pose, and the share of the target that looks right."""
 
-    def update(self, pixels: Pixels, window: Window, target: TargetState, elapsed: int) -> None:
-        last = target.pose.shifted(-window.x, -window.y)
-        pose, target.confidence = self.step(pixels, last, spread_after(elapsed))
-        target.accept(pose.shifted(window.x, window.y), elapsed)
+    def update(self, view: View, target: TargetState, elapsed: int) -> None:
+        left, top = view.corner
+        last = target.pose.shifted(-left, -top)
+        pose, target.confidence = self.step(view.pixels, last, spread_after(elapsed))
+        target.accept(pose.shifted(left, top), elapsed)
         if target.confidence < 0.5:
             target.status = Status.OCCLUDED
 

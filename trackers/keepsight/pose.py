@@ -1,8 +1,9 @@
 """Where a target is, in the form that trackers estimate."""
 
+import math
 from typing import NamedTuple
 
-from keepsight.geometry import Size
+from keepsight.geometry import Size, Window
 
 
 class Pose(NamedTuple):
@@ -19,6 +20,16 @@ class Pose(NamedTuple):
 
     def enlarged(self, wider: float, taller: float) -> "Pose":
         return Pose(self.x, self.y, self.width * wider, self.height * taller, self.angle)
+
+    def bounds(self, within: Window) -> Window:
+        """The whole pixels of a window that cover it, with one to spare."""
+        x, y, width, height, angle = self
+        cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
+        half_x, half_y = (width * cos + height * sin) / 2 + 1, (width * sin + height * cos) / 2 + 1
+        left, top = max(math.floor(x - half_x), within.x), max(math.floor(y - half_y), within.y)
+        right = min(math.ceil(x + half_x), within.x + within.width)
+        bottom = min(math.ceil(y + half_y), within.y + within.height)
+        return Window(left, top, right - left, bottom - top)
 
     def overlap(self, other: "Pose") -> float:
         """Intersection over union, as if both were upright."""

@@ -80,13 +80,7 @@ class TargetState:
 
     def window(self, region: Pose) -> Window:
         """The whole pixels of the frame that cover a region, with one to spare."""
-        x, y, width, height, angle = region
-        cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
-        half_x, half_y = (width * cos + height * sin) / 2 + 1, (width * sin + height * cos) / 2 + 1
-        left, top = max(math.floor(x - half_x), 0), max(math.floor(y - half_y), 0)
-        right = min(math.ceil(x + half_x), self.frame.width)
-        bottom = min(math.ceil(y + half_y), self.frame.height)
-        return Window(left, top, right - left, bottom - top)
+        return region.bounds(Window(0, 0, *self.frame))
 
     def _placed(self, pose: Pose, overhang: float) -> Pose:
         (width, height), (across, down) = self.frame, _upright_size(pose)

@@ -17,6 +17,7 @@ from keepsight.pose import Pose
 from keepsight.result import Result
 from keepsight.snapshots import format as snapshot
 from keepsight.target import MAX_COUNT, TargetState
+from keepsight.view import View
 
 if TYPE_CHECKING:
     from keepsight.longterm.tracker import LongTermTracker
@@ -92,7 +93,7 @@ class Tracker:
                 raise WindowError(f"the part given, {part}, does not cover {window}")
         # Kernels see only the window, so a part of a frame cannot give other boxes than the whole.
         visible = crop(pixels, window.x - left, window.y - top, window.width, window.height)
-        self._model.update(visible, window, target, elapsed)
+        self._model.update(View(visible, window[:2]), target, elapsed)
         return target.result()
 
     def window(self, elapsed: int = 1) -> Window:

@@ -6,7 +6,6 @@ from dataclasses import fields
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
-from keepsight.geometry import Window
 from keepsight.pose import Pose
 from keepsight.tracker import Tracker
 
@@ -45,11 +44,7 @@ def claim(tracker: Tracker, view: "View", elapsed: int) -> Claim:
 
 def step(tracker: Tracker, view: "View", elapsed: int) -> None:
     """Move a tracker on by itself."""
-    if model := tracker.long_term:
-        model.commit(model.propose(view, tracker.state, elapsed), tracker.state)
-    else:
-        (height, width, _), (left, top) = view.pixels.shape, view.corner
-        tracker.model.update(view.pixels, Window(left, top, width, height), tracker.state, elapsed)
+    tracker.model.update(view, tracker.state, elapsed)
 
 
 class _Proposed(Claim):

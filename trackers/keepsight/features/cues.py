@@ -10,20 +10,14 @@ import numpy as np
 
 from keepsight.features import colour
 from keepsight.features.grids import Affine, offset, overlay
-from keepsight.features.sampling import resample
+from keepsight.features.sampling import extent, resample
 from keepsight.native.arrays import Floats2, Floats3, Pixels, Words2
 from keepsight.native.jit import kernel, lean
 from keepsight.pose import Pose
+from keepsight.view import View as View
 
 CELLS = 8
 """Across the target each way, whatever its size and shape."""
-
-
-class View(NamedTuple):
-    """The pixels of a window, and the place of their corner in the frame."""
-
-    pixels: Pixels
-    corner: tuple[int, int]
 
 
 class Cues(NamedTuple):
@@ -43,7 +37,8 @@ class Cues(NamedTuple):
 @kernel
 def sample_cues(
     pixels: Pixels,
-    corner: tuple[int, int],
+    corner: tuple[float, float],
+    step: tuple[float, float],
     histograms: Floats2,
     region: Pose,
     cells: tuple[int, int],
@@ -51,11 +46,11 @@ def sample_cues(
     """Motion is left at 0."""
     (rows, columns), (left, top) = cells, corner
     local = Pose(region.x - left, region.y - top, region.width, region.height, region.angle)
-    planes = resample(pixels, local, 4 * rows, 4 * columns)
+    planes = resample(pixels, step, local, 4 * rows, 4 * columns)
     opponents = colour.opponent_colours(planes)
     bins = colour.colour_bins(opponents)
     height, width, _ = pixels.shape
-    whole = Pose(width / 2, height / 2, float(width), float(height), 0.0)
+    whole = extent(pixels, step)
     _mark_outside(bins, overlay(local, bins.shape, whole, (height, width)), width, height)
     posterior = colour.posterior(bins, histograms)
     return Cues(region, planes, opponents, bins, posterior, np.zeros(bins.shape, np.float32))

@@ -6,7 +6,7 @@ import numpy as np
 
 from keepsight.features import colour
 from keepsight.features.channels import compute_channels
-from keepsight.features.cues import CELLS, Cues, View, in_nodes, sample_cues
+from keepsight.features.cues import CELLS, Cues, in_nodes, sample_cues
 from keepsight.features.feature_map import FeatureMap, integrate
 from keepsight.features.grids import overlay, scaled
 from keepsight.features.motion import SHAKE, UNKNOWN, measure_motion
@@ -17,6 +17,7 @@ from keepsight.native.jit import entry, kernel, lean
 from keepsight.native.simd import LANES, splat, store
 from keepsight.params import Params
 from keepsight.pose import Pose
+from keepsight.view import View
 
 COLOUR_RATES = 0.02, 0.05  # how fast the histograms follow the target and what is around it
 PATCH = 64  # nodes across the previous patch
@@ -40,7 +41,10 @@ class FeatureExtractor:
         self, view: View, pose: Pose, cells: tuple[int, int], last: Pose | None = None
     ) -> Cues:
         """Rows × columns `cells` around `pose`, with any motion since the `last` accepted pose."""
-        return _sample(self._state, *view, pose, cells, last or pose, last is not None)
+        pixels, corner, step, _ = view.sharpest(pose, cells[1] / CELLS, cells[0] / CELLS)
+        return _sample(
+            self._state, pixels, corner, step, pose, cells, last or pose, last is not None
+        )
 
     def extract(self, cues: Cues) -> FeatureMap:
         return _extract(cues, self._weights)
@@ -64,7 +68,8 @@ class FeatureExtractor:
 def _sample(
     state: State,
     pixels: Pixels,
-    corner: tuple[int, int],
+    corner: tuple[float, float],
+    step: tuple[float, float],
     pose: Pose,
     cells: tuple[int, int],
     last: Pose,
@@ -72,7 +77,7 @@ def _sample(
 ) -> Cues:
     rows, columns = cells
     cues = sample_cues(
-        pixels, corner, state.histograms, scaled(pose, columns / CELLS, rows / CELLS), cells
+        pixels, corner, step, state.histograms, scaled(pose, columns / CELLS, rows / CELLS), cells
     )
     if near:
         before = np.empty((2 * (rows + SHAKE), 2 * (columns + SHAKE)), np.float32)

@@ -12,7 +12,16 @@ from keepsight.pose import Pose
 
 
 @kernel
-def resample(pixels: Pixels, region: Pose, rows: int, columns: int) -> Floats3:
+def extent(pixels: Pixels, step: tuple[float, float]) -> Pose:
+    """What the pixels cover, from their own corner, if each spans `step` of the frame's."""
+    width, height = pixels.shape[1] * step[0], pixels.shape[0] * step[1]
+    return Pose(width / 2, height / 2, width, height, 0.0)
+
+
+@kernel
+def resample(
+    pixels: Pixels, step: tuple[float, float], region: Pose, rows: int, columns: int
+) -> Floats3:
     """A rotated rectangle of the pixels as 3 planes × rows × columns, from 0 to 1. Edges repeat.
 
     Interpolation is bilinear. Where a sample spans several pixels its four taps move apart, to
@@ -20,10 +29,9 @@ def resample(pixels: Pixels, region: Pose, rows: int, columns: int) -> Floats3:
     the two around the scattered reads vectorise.
     """
     height, width, _ = pixels.shape
-    whole = Pose(width / 2, height / 2, float(width), float(height), 0.0)
-    grid = overlay(region, (rows, columns), whole, (height, width))
-    gap_x = max(1, int(region.width / columns / 2 + 0.5))
-    gap_y = max(1, int(region.height / rows / 2 + 0.5))
+    grid = overlay(region, (rows, columns), extent(pixels, step), (height, width))
+    gap_x = max(1, int(region.width / step[0] / columns / 2 + 0.5))
+    gap_y = max(1, int(region.height / step[1] / rows / 2 + 0.5))
     planes = np.empty((3, rows, columns), np.float32)
     xs, ys = np.empty((2, columns), np.uint32), np.empty((2, columns), np.uint32)
     taps, blend = np.empty((4, columns), np.uint32), np.empty((2, columns), np.float32)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keepsight.features.correlation import correlate, pop_peak
-from keepsight.features.cues import CELLS, View
+from keepsight.features.cues import CELLS
 from keepsight.features.extraction import FeatureExtractor
 from keepsight.features.feature_map import GRID, FeatureMap, contrast_grid
 from keepsight.features.grids import moved
@@ -25,6 +25,7 @@ from keepsight.params import Params
 from keepsight.pose import Pose
 from keepsight.result import Status
 from keepsight.target import MAX_COUNT, TargetState
+from keepsight.view import View
 
 DOUBT = 0.75  # a confidence under which the window is searched for a better match
 DOUBT_EVERY = 4  # once in so many frames
@@ -127,7 +128,7 @@ class Redetector:
 
     def _search(self, view: View, pose: Pose, across: float, down: float) -> list[Candidate]:
         """Boxes like `pose` whose centres lie in the view, and within some pixels of its own."""
-        (height, width, _), (left, top) = view.pixels.shape, view.corner
+        left, top, width, height = view.window
         x, columns = _span(pose.x, min(across, TILE / 2 * pose.width), left, width, pose.width)
         y, rows = _span(pose.y, min(down, TILE / 2 * pose.height), top, height, pose.height)
         doubled = Pose(x, y, 2 * pose.width, 2 * pose.height, pose.angle)

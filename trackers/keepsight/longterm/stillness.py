@@ -3,13 +3,13 @@
 from numpy import float32
 
 from keepsight.features.colour import opponent_colours
-from keepsight.features.cues import View
 from keepsight.features.sampling import resample
 from keepsight.model import Store
 from keepsight.native.arrays import Floats2, Pixels
 from keepsight.native.jit import entry
 from keepsight.pose import Pose
 from keepsight.target import TargetState
+from keepsight.view import View
 
 CHANGE = 0.03  # of the target's contrast: what a shift by about a 300th of its size makes
 NOISE = 0.3  # of its contrast: more than this is not taken for noise
@@ -25,12 +25,12 @@ class Stillness:
         self._thumbnail = store.allocate("thumbnail", (SIDE, SIDE), 0, 2)
 
     def start(self, view: View, pose: Pose) -> None:
-        _compare(self._thumbnail, view.pixels, _area(view, pose), True)
+        _compare(self._thumbnail, *_area(view, pose), True)
 
     def holds(self, view: View, target: TargetState) -> bool:
         if target.misses or self._thumbnail.item(0) == _NONE:
             return False
-        return _compare(self._thumbnail, view.pixels, _area(view, target.pose), False)
+        return _compare(self._thumbnail, *_area(view, target.pose), False)
 
     def learn(self, view: View, target: TargetState, correction: float) -> None:
         """A box that is still moving, or still being corrected, may not rest yet."""
@@ -42,15 +42,18 @@ class Stillness:
             self._thumbnail[0, 0] = _NONE
 
 
-def _area(view: View, pose: Pose) -> Pose:
+def _area(view: View, pose: Pose) -> tuple[Pixels, tuple[float, float], Pose]:
+    view = view.sharpest(pose, CONTEXT, CONTEXT)
     (x, y, width, height, angle), (left, top) = pose, view.corner
-    return Pose(x - left, y - top, width * CONTEXT, height * CONTEXT, angle)
+    return view.pixels, view.step, Pose(x - left, y - top, width * CONTEXT, height * CONTEXT, angle)
 
 
 @entry
-def _compare(thumbnail: Floats2, pixels: Pixels, area: Pose, replace: bool) -> bool:
+def _compare(
+    thumbnail: Floats2, pixels: Pixels, step: tuple[float, float], area: Pose, replace: bool
+) -> bool:
     """Noise differs from node to node, so only a real change correlates between neighbours."""
-    now = opponent_colours(resample(pixels, area, 2 * SIDE, 2 * SIDE))[0]
+    now = opponent_colours(resample(pixels, step, area, 2 * SIDE, 2 * SIDE))[0]
     mean = square = change = shared = float32(0)
     for y in range(SIDE - 1):
         for x in range(SIDE - 1):

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from keepsight.boxes.estimator import BoxEstimator
-from keepsight.features.cues import View
+from keepsight.features.cues import CELLS
 from keepsight.features.extraction import FeatureExtractor
 from keepsight.features.feature_map import FeatureMap
-from keepsight.geometry import Size, Window
+from keepsight.geometry import Size
 from keepsight.longterm.distractors import Distractors
 from keepsight.longterm.localiser import Localiser
 from keepsight.longterm.prediction import MotionModel, Prediction
@@ -20,6 +20,7 @@ from keepsight.native.arrays import Pixels
 from keepsight.params import Params
 from keepsight.pose import Pose
 from keepsight.target import TargetState
+from keepsight.view import View
 
 
 class Proposal(NamedTuple):
@@ -142,8 +143,14 @@ class LongTermTracker(Model):
     def region(self, target: TargetState, elapsed: int) -> Pose:
         return self.motion.region(target, elapsed)
 
-    def update(self, pixels: Pixels, window: Window, target: TargetState, elapsed: int) -> None:
-        self.commit(self.propose(View(pixels, window[:2]), target, elapsed), target)
+    def focus(self, target: TargetState, elapsed: int) -> Pose:
+        """The search window. The rest of `region` is read at half its resolution."""
+        prediction = self.motion.predict(target, elapsed)
+        rows, columns = prediction.cells
+        return prediction.aim.enlarged(columns / CELLS, rows / CELLS)
+
+    def update(self, view: View, target: TargetState, elapsed: int) -> None:
+        self.commit(self.propose(view, target, elapsed), target)
 
 
 def _resemblance(similarity: Similarity) -> float:

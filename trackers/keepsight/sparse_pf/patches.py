@@ -32,7 +32,7 @@ class GreyWindow(NamedTuple):
 @kernel
 def grey_window(pixels: Pixels, region: Pose, target: Pose) -> GreyWindow:
     rows, columns = _samples(region.height, target.height), _samples(region.width, target.width)
-    planes = resample(pixels, region, rows, columns).reshape(3, -1)
+    planes = resample(pixels, (1.0, 1.0), region, rows, columns).reshape(3, -1)
     grey, quads = np.zeros((rows + 2) * columns, np.uint32), np.empty(rows * columns, np.uint32)
     for i in range(len(quads)):
         level = (
