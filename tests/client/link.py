@@ -50,7 +50,7 @@ class Link:
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             request = client.recv(65536)
-            if is_stream := b"/stream" in request.partition(b"\r\n")[0]:
+            if is_stream := b"upgrade: websocket" in request[:4096].lower():
                 self._streams.append((client, server))
                 self.streams_opened += 1
                 time.sleep(self.handshake_delay)

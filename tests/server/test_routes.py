@@ -1,4 +1,5 @@
 import base64
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -182,3 +183,11 @@ def test_metrics_count_sessions_frames_stages_and_errors(serve, connect_to, clip
     assert metric(url, "keepsight_stage_seconds_sum", stage="decode") > 0
     assert metric(url, "keepsight_errors_total", code="invalid_frame") == 1
     assert metric(url, "keepsight_queued_bytes") == 0
+
+
+def test_the_listed_settings_for_detections_are_taken_in_params(http, clip):
+    listed = http.get("/v1/trackers").json()["settings"]["properties"]
+    assert listed.keys() == {"start_score", "max_unconfirmed", "keep_lost", "max_lateness"}
+    params = {name: schema["default"] for name, schema in listed.items()}
+    query = clip.query | {"params": json.dumps(params)}
+    assert http.post("/v1/sessions", params=query, content=clip.jpegs[0]).json()["params"] == params

@@ -15,14 +15,16 @@ from functools import cached_property
 from typing import Any, Self
 
 import httpx
-from websockets.asyncio.client import ClientConnection, connect
+from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import WebSocketException
 
 from keepsight import Detections, KeepsightError
 from keepsight_service.client.base import BaseClient, BaseSession
+from keepsight_service.client.connecting import connect_async
 from keepsight_service.client.frames import Frame, Image
-from keepsight_service.client.options import CONNECT_S, IDLE_PING_TIMEOUT_S, Boxes
+from keepsight_service.client.options import IDLE_PING_TIMEOUT_S, Boxes
 from keepsight_service.client.sources import LAST_READ_S, QUICK_READ_S, AsyncSource
+from keepsight_service.client.watching import AsyncWatch
 from keepsight_service.protocol import FrameResult, SessionInfo
 from keepsight_service.protocol.envelope import Changes
 
@@ -54,6 +56,13 @@ class AsyncClient(BaseClient):
     def attach(self, session_id: str) -> "Opening":
         """Continue a session that is open on the server."""
         return self._session("GET", f"/v1/sessions/{session_id}")
+
+    def watch(self, session_id: str) -> AsyncWatch:
+        """A session's last result and those that follow, until it ends. It stays with its owner.
+
+        A caller that falls behind gets the newest.
+        """
+        return AsyncWatch(self._options, session_id)
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -219,7 +228,7 @@ class AsyncSession(BaseSession):
             while True:
                 await asyncio.sleep(delay)
                 try:
-                    return await _connect(self._options.stream_arguments(self.id, self.seq))
+                    return await connect_async(self._options.stream_arguments(self.id, self.seq))
                 except (OSError, WebSocketException) as error:
                     delay = self._talk.liveness.retry_delay(error)
 
@@ -279,18 +288,6 @@ class Opening:
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
-
-
-async def _connect(arguments: dict[str, Any]) -> ClientConnection:
-    async with asyncio.timeout(CONNECT_S) as connecting:
-
-        class Accepted(ClientConnection):
-            def connection_made(self, transport: asyncio.BaseTransport) -> None:
-                if not connecting.expired():
-                    connecting.reschedule(None)
-                super().connection_made(transport)
-
-        return await connect(**arguments, create_connection=Accepted)
 
 
 @asynccontextmanager

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import wait
 from contextlib import ExitStack, nullcontext, suppress
 from functools import cached_property
@@ -17,6 +17,7 @@ from keepsight_service.client.base import BaseClient, BaseSession
 from keepsight_service.client.frames import Frame, Image
 from keepsight_service.client.options import CONNECT_S, IDLE_PING_TIMEOUT_S, Boxes
 from keepsight_service.client.sources import LAST_READ_S, QUICK_READ_S, Source
+from keepsight_service.client.watching import watch
 from keepsight_service.protocol import FrameResult, SessionInfo
 from keepsight_service.protocol.envelope import Changes
 
@@ -46,6 +47,13 @@ class Client(BaseClient):
     def attach(self, session_id: str) -> "Session":
         """Continue a session that is open on the server."""
         return self._session("GET", f"/v1/sessions/{session_id}")
+
+    def watch(self, session_id: str) -> Generator[FrameResult, None, None]:
+        """A session's last result and those that follow, until it ends. It stays with its owner.
+
+        A caller that falls behind gets the newest.
+        """
+        return watch(self._options, session_id)
 
     def close(self) -> None:
         self._http.close()

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 
 from keepsight import KeepsightError
 from keepsight_service.protocol import Code, ServiceError
-from keepsight_service.server import reference, routes, streams
+from keepsight_service.server import reference, routes, streams, watchers
 from keepsight_service.server.guard import Guard
 from keepsight_service.server.refusals import accept, close_with, problem_response
 from keepsight_service.server.schemas import build_openapi
@@ -40,6 +40,7 @@ def create_app(service: Service) -> FastAPI:
     app.openapi = cache(lambda: build_openapi(app))  # type: ignore[method-assign]
     app.include_router(routes.api)
     app.include_router(streams.router)
+    app.include_router(watchers.router)
     app.include_router(routes.operations)
     app.include_router(reference.router)
     app.add_api_route("/", _page_file, include_in_schema=False)

@@ -79,6 +79,8 @@ class _StateCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         entries = self._sessions.entries.values()
         yield GaugeMetricFamily("keepsight_sessions", "Open sessions.", len(entries))
+        watchers = sum(len(feed.watchers) for feed in self._sessions.feeds.values())
+        yield GaugeMetricFamily("keepsight_watchers", "Open watches.", watchers)
         statuses = [t.status for entry in entries for t in entry.session.results[-1].targets]
         targets = GaugeMetricFamily("keepsight_targets", "Targets by status.", labels=["status"])
         for status in Status:

@@ -56,6 +56,10 @@ class StreamQuery(BaseModel):
     resume: Seq | None = None
 
 
+class WatchQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
 def parse_query(model: type[Query], query: QueryParams) -> Query:
     """For streams, where FastAPI's own validation would close without saying why."""
     values: dict[str, Any] = dict(query)

@@ -8,6 +8,7 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from keepsight import catalog
+from keepsight.association.settings import Settings as DetectionSettings
 from keepsight_service.protocol import FrameResult, SessionInfo, to_json, unpack
 from keepsight_service.server.queries import OpenQuery
 from keepsight_service.server.schemas import (
@@ -111,7 +112,7 @@ async def export_snapshot(request: Request, id: str) -> Response:
 
 @api.get("/trackers")
 async def list_trackers(request: Request) -> Catalog:
-    """Trackers, their presets and parameters, and this server's limits."""
+    """Trackers, their presets and parameters, the settings for detections, and the limits."""
     trackers = [
         TrackerInfo(
             name=name,
@@ -121,7 +122,8 @@ async def list_trackers(request: Request) -> Catalog:
         )
         for name, method in catalog.METHODS.items()
     ]
-    return Catalog(trackers=trackers, limits=_service(request).settings.limits())
+    limits = _service(request).settings.limits()
+    return Catalog(trackers=trackers, settings=DetectionSettings.model_json_schema(), limits=limits)
 
 
 @operations.head("/healthz", include_in_schema=False)

@@ -17,6 +17,7 @@ one binary frame in and one JSON result out, which OpenAPI cannot describe:
 
 - `/v1/stream?box=x,y,w,h` takes the query of `POST /v1/sessions`; its first frame opens a session.
 - `/v1/sessions/{id}/stream` continues one. With `mode=latest`, either skips to the newest frame.
+- `/v1/sessions/{id}/watch` sends a session's results, and takes no frames.
 """
 
 
@@ -29,6 +30,9 @@ class TrackerInfo(BaseModel):
 
 class Catalog(BaseModel):
     trackers: list[TrackerInfo]
+    settings: dict[str, Any] = Field(
+        description="The JSON Schema of the settings for detections, which `params` may also hold."
+    )
     limits: ServerLimits
 
 

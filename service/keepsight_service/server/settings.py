@@ -21,7 +21,7 @@ _Names = Annotated[list[str], NoDecode, BeforeValidator(_split_names)]
 class ServerLimits(Limits):
     max_sessions: int = Field(default=4096, ge=1, description="Most sessions on this server.")
     max_connections: int = Field(
-        default=4096, ge=1, description="Most streams and API requests in progress."
+        default=4096, ge=1, description="Most streams, watches and API requests in progress."
     )
     max_queued_bytes: int = Field(
         default=2**30, ge=1024, description="Most bytes of frames received and not yet answered."

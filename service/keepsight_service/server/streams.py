@@ -1,11 +1,10 @@
 """The WebSocket routes: one binary frame in, one JSON message out."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import closing
 
 from fastapi import APIRouter
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from starlette.websockets import WebSocket
 
 from keepsight import KeepsightError
 from keepsight_service.protocol import (
@@ -17,11 +16,9 @@ from keepsight_service.protocol import (
     to_json,
 )
 from keepsight_service.protocol.envelope import MAX_SEQ
+from keepsight_service.server.endpoint import Endpoint
 from keepsight_service.server.inbox import Arrival, Inbox, LatestInbox
 from keepsight_service.server.queries import OpenStreamQuery, StreamQuery, parse_query
-from keepsight_service.server.refusals import accept, close_with
-from keepsight_service.server.service import Service
-from keepsight_service.server.websocket_protocol import WebSocketProtocol
 from keepsight_service.sessions.registry import Entry
 
 router = APIRouter(prefix="/v1")
@@ -39,29 +36,7 @@ async def stream_session(websocket: WebSocket, id: str) -> None:
     await stream.serve(lambda: stream.join_session(id))
 
 
-class Stream:
-    def __init__(self, websocket: WebSocket) -> None:
-        self._websocket = websocket
-        self._protocol: WebSocketProtocol = websocket.state.stream
-        self._service: Service = websocket.app.state.service
-        self._ending: ServiceError | None = None
-
-    async def serve(self, conversation: Callable[[], Awaitable[None]]) -> None:
-        await accept(self._websocket)
-        self._task = asyncio.ensure_future(conversation())
-        try:
-            await self._task
-        except WebSocketDisconnect:
-            pass
-        except asyncio.CancelledError:
-            if not self._ending:
-                raise
-            await close_with(self._websocket, self._service.report(self._ending))
-        except Exception as error:
-            await close_with(self._websocket, self._service.report(error))
-        finally:
-            del self._task  # its traceback holds this stream, and a cycle would keep the session
-
+class Stream(Endpoint):
     async def join_session(self, session_id: str) -> None:
         query = parse_query(StreamQuery, self._websocket.query_params)
         entry = await self._service.sessions.get(session_id)
@@ -96,7 +71,7 @@ class Stream:
 
     async def _follow(self, entry: Entry, mode: Mode, resume: int | None) -> None:
         sessions = self._service.sessions
-        resumed = await sessions.attach(entry, self._end, MAX_SEQ if resume is None else resume)
+        resumed = await sessions.attach(entry, self.end, MAX_SEQ if resume is None else resume)
         kind = LatestInbox if mode == "latest" else Inbox
         try:
             if resume is not None:
@@ -105,7 +80,7 @@ class Stream:
                 while True:
                     await self._send(await self._answer(entry, inbox))
         finally:
-            sessions.detach(entry, self._end)
+            sessions.detach(entry, self.end)
 
     async def _answer(self, entry: Entry, inbox: Inbox) -> Message:
         arrival = await inbox.next()
@@ -131,9 +106,3 @@ class Stream:
 
     async def _send(self, message: Message) -> None:
         await self._protocol.send_text(to_json(message).encode())
-
-    def _end(self, reason: ServiceError) -> None:
-        """Called with the session's lock held, so never in the middle of tracking a frame."""
-        if not self._ending:
-            self._ending = reason
-            self._task.cancel()

@@ -8,12 +8,13 @@ scope's `state.stream`.
 
 import asyncio
 import struct
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from starlette.websockets import WebSocketDisconnect
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 from websockets import frames
-from websockets.frames import CloseCode, Opcode
+from websockets.frames import CloseCode, Frame, Opcode
 
 from keepsight_service.protocol import Code, ServiceError
 from keepsight_service.server.buffers import MessageBuffer
@@ -31,6 +32,10 @@ _FIN, _RESERVED, _CONTROL, _OPCODE = 0x80, 0x70, 0x08, 0x0F
 _MASKED, _LENGTH = 0x80, 0x7F
 _LENGTH_BYTES = {126: 2, 127: 8}
 _NOTHING = memoryview(b"")
+_NOT_BINARY = ServiceError(
+    Code.BINARY_EXPECTED,
+    "a frame must be a binary message, not text or base64; send the image's bytes",
+)
 
 _apply_mask = frames.apply_mask  # type: ignore[attr-defined]  # its C version, where there is one
 
@@ -39,6 +44,9 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
     def __init__(self, connection: Connection, max_message_bytes: int, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.app_state = self.app_state | {"stream": self}
+        self.on_pong: Callable[[bytes], None] | None = None
+        self.refusal: ServiceError | None = None
+        """For every message, on a socket that takes none."""
         self._connection = connection
         self._max_message_bytes = max_message_bytes
         self._head_bytes = 0
@@ -112,12 +120,30 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         """
         if not self.writable.is_set():
             await self.writable.wait()
-        if self.close_sent or self.disconnected or self.transport.is_closing():
+        if not self.write_texts([text]):
             raise WebSocketDisconnect
-        self.transport.write(_text_header(len(text)) + text)
-        self._bytes_since_ping += len(text)
+
+    def write_texts(self, texts: Sequence[bytes]) -> bool:
+        """Buffers them, within the budget, if the client is not reading. False if it has gone."""
+        if self.close_sent or self.disconnected or self.transport.is_closing():
+            return False
+        data = b"".join([_text_header(len(text)) + text for text in texts])
+        self.transport.write(data)
+        self._bytes_since_ping += len(data)
         if self._bytes_since_ping > _PING_BYTES:
-            self._ping()
+            self.ping()
+        if not self.writable.is_set():
+            self._weigh()
+        return True
+
+    def ping(self, payload: bytes = b"") -> None:
+        self._seconds_since_ping = self._bytes_since_ping = 0
+        if not (self.close_sent or self.transport.is_closing()):
+            self.transport.write(bytes([_FIN | Opcode.PING, len(payload)]) + payload)
+
+    def handle_pong(self, event: Frame) -> None:
+        if self.on_pong:
+            self.on_pong(bytes(event.data))
 
     async def run_asgi(self) -> None:
         try:
@@ -145,13 +171,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
             if not self.writable.is_set():
                 self._connection.abort()
         elif self._seconds_since_ping >= PING_SECONDS:
-            self._ping()
-
-    def _ping(self) -> None:
-        self._seconds_since_ping = self._bytes_since_ping = 0
-        if not (self.close_sent or self.transport.is_closing()):
-            self.conn.send_ping(b"")
-            self.transport.write(b"".join(self.conn.data_to_send()))
+            self.ping()
 
     def _fail(self, code: CloseCode, reason: str) -> None:
         if self.close_sent or self.transport.is_closing():
@@ -173,7 +193,12 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         else:  # a view would keep the whole of the last read
             self._unread = memoryview(bytes(self._unread)) if self._unread else _NOTHING
             self._connection.resume("backlog")
+        self._weigh()
+
+    def _weigh(self) -> None:
         kept = self._head_bytes + len(self._unread.obj)  # type: ignore[arg-type]
+        if not self.writable.is_set():
+            kept += self.transport.get_write_buffer_size()
         if self._buffer and self._buffer.refusal:
             kept += len(self._buffer.data)
         self._connection.hold(kept)
@@ -237,14 +262,8 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
             self._buffer = self._buffer or MessageBuffer(
                 budget, self._max_message_bytes, self._tell_of_refusal
             )
-            if opcode == Opcode.TEXT:
-                self._buffer.refuse(
-                    ServiceError(
-                        Code.BINARY_EXPECTED,
-                        "a frame must be a binary message, not text or base64; "
-                        "send the image's bytes",
-                    )
-                )
+            if self.refusal or opcode == Opcode.TEXT:
+                self._buffer.refuse(self.refusal or _NOT_BINARY)
         # A message somewhat over the limit gets an error, and its stream goes on.
         if self._message_bytes + length > 2 * self._max_message_bytes:
             self._fail(CloseCode.MESSAGE_TOO_BIG, "over twice the limit on a message's size")

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from time import monotonic
 from typing import Any
@@ -133,10 +133,13 @@ class Link:
             replies += batch
         return replies
 
-    async def publish(self, channel: str, message: str) -> None:
-        """If it can. Whoever waits for a message has a deadline."""
+    async def publish(self, messages: Iterable[tuple[str, str]]) -> None:
+        """Each to its channel, if it can. Whoever waits for one has a deadline, or asks again."""
         with suppress(Exception):
-            await self._connected_client().publish(channel, message)
+            pipeline = self._connected_client().pipeline(transaction=False)
+            for channel, message in messages:
+                pipeline.publish(channel, message)
+            await pipeline.execute()
 
     def note_refusal(self) -> None:
         self.failures += 1

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from time import monotonic
 
@@ -17,6 +18,7 @@ from keepsight_service.protocol import (
     SessionInfo,
 )
 from keepsight_service.sessions import costs
+from keepsight_service.sessions.feeds import Feed, Watcher
 from keepsight_service.sessions.limits import Limits
 from keepsight_service.sessions.memory import Budget, Claim
 from keepsight_service.sessions.session import Recipe, Session
@@ -73,6 +75,7 @@ class Registry:
         idle_seconds: float,
     ) -> None:
         self.entries: dict[str, Entry] = {}
+        self.feeds: dict[str, Feed] = {}
         self._workers = workers
         self._budget = budget
         self._limits = limits
@@ -129,7 +132,10 @@ class Registry:
         async with entry.lock:
             entry.check_live()
             entry.last_frame_at = monotonic()
-            return await self._step(entry, envelope, received, dropped)
+            result = await self._step(entry, envelope, received, dropped)
+            if feed := self.feeds.get(entry.id):
+                feed.offer(result)
+            return result
 
     async def attach(self, entry: Entry, end_stream: EndStream, resume: int) -> Resumed:
         """Make a stream the session's only one. The one before may be half dead, so it yields."""
@@ -144,12 +150,28 @@ class Registry:
         if entry.end_stream == end_stream:
             entry.end_stream = None
 
+    @asynccontextmanager
+    async def watch(self, session_id: str, watcher: Watcher) -> AsyncIterator[None]:
+        """Within the block, a watcher gets the session's last result and those that follow."""
+        feed = self.feeds.setdefault(session_id, Feed())
+        feed.add(watcher)
+        try:
+            if not feed.newest:
+                await self._start_feed(session_id, feed)
+            yield
+        finally:
+            feed.watchers.remove(watcher)
+            if not feed.watchers:
+                del self.feeds[session_id]
+
     async def end_streams(self, reason: ServiceError) -> None:
-        """End every stream, each after the frame it is on."""
+        """End every stream, each after the frame it is on, and then every watch."""
         for entry in list(self.entries.values()):
             async with entry.lock:
                 if entry.end_stream:
                     entry.end_stream(reason)
+        for feed in self.feeds.values():
+            feed.end(reason)
 
     async def close(self, session_id: str) -> None:
         await self._end(await self.get(session_id), CLOSED)
@@ -206,6 +228,12 @@ class Registry:
             if dropped or entry.memory.size != costs.tracker_bytes(session):
                 entry.memory.force(costs.session_bytes(session))
 
+    async def _start_feed(self, session_id: str, feed: Feed) -> None:
+        if not (entry := self.entries.get(session_id)):
+            raise session_not_found()
+        async with entry.lock:
+            feed.offer(entry.session.results[-1])
+
     async def _snapshot(self, entry: Entry) -> bytes:
         cost = costs.snapshot_cost(entry.session)
         return await self._workers.run(lambda: snapshot_session(entry.session), cost, entry.account)
@@ -222,6 +250,8 @@ class Registry:
         entry.memory.release()
         if entry.end_stream:
             entry.end_stream(reason)
+        if reason.code != Code.TAKEN_OVER and (feed := self.feeds.get(entry.id)):
+            feed.end(reason)
         logger.info(
             "session ended",
             extra={"session": entry.label, "seq": entry.session.seq, "reason": reason.detail},

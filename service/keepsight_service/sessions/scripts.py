@@ -12,7 +12,8 @@ A session is a hash:
 A closed session has empty `data`, and an epoch above any owner's.
 
 Each replica listens on a channel of its own for "release ID", "save ID" and "close ID", and on one
-that all share for "closed ID" and "dropped ID", which answers "close".
+that all share for "closed ID", "claimed ID", and "dropped ID", which answers "close". For watchers,
+"watch ID REPLICA SEQ" goes to a session's owner, and "result ID JSON" comes back.
 
 Every script takes the session's key, and as its first arguments the replica and the session's id.
 """
@@ -38,8 +39,8 @@ local function set_even_if_full(...)
 end
 
 -- Whether the owner is listening.
-local function tell_owner(request)
-  return redis.call('PUBLISH', '{CHANNEL}' .. owner, request .. ' ' .. id) > 0
+local function tell_owner(request, ...)
+  return redis.call('PUBLISH', '{CHANNEL}' .. owner, table.concat({{request, id, ...}}, ' ')) > 0
 end
 """
 
@@ -79,6 +80,16 @@ MEASURE = (
     + """
 if closed or epoch < 0 then return -1 end
 return size
+"""
+)
+
+# Argument: the last seq that this replica's watchers have, or "".
+# Returns "missing", "told", or "unheard" if no other replica is there to answer.
+WATCH = (
+    _COMMON
+    + """
+if closed or epoch < 0 then return 'missing' end
+return elsewhere and tell_owner('watch', replica, ARGV[3]) and 'told' or 'unheard'
 """
 )
 

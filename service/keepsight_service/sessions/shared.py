@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 from keepsight import KeepsightError
 from keepsight_service.protocol import Code, Envelope, FrameResult, ServiceError, SessionInfo
 from keepsight_service.sessions import costs
+from keepsight_service.sessions.feeds import Feed, results_from
 from keepsight_service.sessions.limits import Limits
 from keepsight_service.sessions.memory import Budget
 from keepsight_service.sessions.registry import (
@@ -21,6 +22,7 @@ from keepsight_service.sessions.registry import (
     Registry,
     session_not_found,
 )
+from keepsight_service.sessions.relay import Relay
 from keepsight_service.sessions.session import Session
 from keepsight_service.sessions.snapshot import restore_session
 from keepsight_service.sessions.store import (
@@ -80,6 +82,7 @@ class SharedRegistry(Registry):
             workers, budget, limits, max_sessions=max_sessions, idle_seconds=idle_seconds
         )
         self._store = store
+        self._relay = Relay(store, self.entries, self.feeds)
         self._checkpoint_seconds = checkpoint_seconds
         self._owned: WeakKeyDictionary[Entry, _Ownership] = WeakKeyDictionary()
         self._tasks: dict[tuple[str, str], asyncio.Task[Any]] = {}
@@ -90,11 +93,13 @@ class SharedRegistry(Registry):
     async def start(self) -> None:
         await self._store.start(self._on_connected, self._on_request)
         await super().start()
+        self._relay.start()
         self._periodic = asyncio.create_task(self._save_periodically())
 
     async def stop(self) -> int:
         await super().stop()
         self._periodic.cancel()
+        await self._relay.stop()
         while self._tasks:
             await asyncio.wait(self._tasks.values())
         while count := len(self.entries):  # each that goes leaves memory for another's snapshot
@@ -136,6 +141,7 @@ class SharedRegistry(Registry):
             # A client that resumes cannot tell the checkpoint before a correction from one after.
             await asyncio.shield(self._once("correction", entry.id, lambda: self._save(entry)))
         result.checkpoint = owned.checkpoint
+        self._relay.forward(entry.id, result)
         return result
 
     def detach(self, entry: Entry, end_stream: EndStream) -> None:
@@ -182,6 +188,15 @@ class SharedRegistry(Registry):
         if owned.unsaved_bytes > CHECKPOINT_BYTES:
             self._save_if_changed(entry)
         return result
+
+    async def _start_feed(self, session_id: str, feed: Feed) -> None:
+        """Watching a session leaves it, and its stream, on the replica that has it."""
+        if await self._get_owned(session_id):
+            await super()._start_feed(session_id, feed)
+        elif await self._store.watch({session_id: None}) != ["told"]:
+            reading = self._once("read", session_id, lambda: self._load(session_id, "save"))
+            _, session = await asyncio.shield(reading)
+            feed.offer(session.results[-1])
 
     async def _expire(self, entry: Entry, reason: ServiceError) -> None:
         async with entry.lock:
@@ -265,6 +280,9 @@ class SharedRegistry(Registry):
         # Unconfirmed, since a request to hand it on may have come while it was being restored.
         self._owned[entry] = _Ownership(epoch, session.seq, changed=False, known_to_redis=True)
         logger.info("session continued", extra={"session": entry.label, "seq": session.seq})
+        if feed := self.feeds.get(session_id):
+            feed.offer(*results_from(session.results, feed.seq))
+        self._once("claimed", session_id, lambda: self._store.announce("claimed", session_id))
         return entry
 
     async def _save(self, entry: Entry, request: Request | None = None) -> None:
@@ -345,12 +363,13 @@ class SharedRegistry(Registry):
                 self._save_if_changed(entry)  # which drops it, if it is no longer ours
             await self._store.close_again()
 
-    def _on_request(self, request: str, session_id: str) -> None:
+    def _on_request(self, request: str, session_id: str, details: str) -> None:
+        self._relay.hear(request, session_id, details)
         entry = self.entries.get(session_id)
         if request in ("close", "closed"):
             self._store.remember_closed(session_id)  # from here on, no frame of it is answered
             if request == "close":
-                self._once(request, session_id, lambda: self._store.confirm_dropped(session_id))
+                self._once(request, session_id, lambda: self._store.announce("dropped", session_id))
             if entry:
                 self._once("end", session_id, lambda: self._end(entry, CLOSED))
         elif entry and request == "save":

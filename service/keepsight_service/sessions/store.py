@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from time import monotonic
 from typing import Any, Literal, NamedTuple
@@ -20,6 +20,8 @@ _RECOVERY_SECONDS = 1.0  # after an outage, for owners to reconnect and say what
 _CLOSED_KEPT = 20_000
 
 Request = Literal["release", "save"]
+Delivery = Literal["told", "unheard", "missing"]
+"""Of a request to a session's owner. With "missing" there is no such session."""
 
 
 class Checkpoint(NamedTuple):
@@ -55,9 +57,9 @@ class Store:
         self.link = Link(url, channels, self._connected, self._heard)
 
     async def start(
-        self, on_connected: Callable[[], None], on_request: Callable[[str, str], None]
+        self, on_connected: Callable[[], None], on_request: Callable[[str, str, str], None]
     ) -> None:
-        """`on_request` gets "release", "save", "close" or "closed", and a session's id."""
+        """`on_request` gets a message from a replica: its kind, a session's id, and the rest."""
         self._on_connected, self._on_request = on_connected, on_request
         await self.link.start()
         self._recovered_at = 0.0
@@ -140,8 +142,18 @@ class Store:
         """Close a session, unless it has gone on to another replica."""
         await self._call(scripts.CLOSE, session_id, self._lifetime_ms, epoch)
 
-    async def confirm_dropped(self, session_id: str) -> None:
-        await self.link.publish(scripts.EVERY_REPLICA, f"dropped {session_id}")
+    async def watch(self, seqs: Mapping[str, int | None]) -> list[Delivery]:
+        """Ask the owners of these sessions for their results, each from a seq on."""
+        await self._recovery()
+        calls = [(name, ["" if seq is None else seq]) for name, seq in seqs.items()]
+        replies = await self._call_each(scripts.WATCH, calls)
+        return [
+            "missing" if self.is_closed(name) else reply.decode()
+            for name, reply in zip(seqs, replies, strict=True)
+        ]
+
+    async def announce(self, news: Literal["claimed", "dropped"], session_id: str) -> None:
+        await self.link.publish([(scripts.EVERY_REPLICA, f"{news} {session_id}")])
 
     def remember_closed(self, session_id: str) -> None:
         self._closed_at[session_id] = monotonic()
@@ -178,9 +190,10 @@ class Store:
         self._on_connected()
 
     def _heard(self, message: str) -> None:
-        kind, _, session_id = message.partition(" ")
+        kind, _, rest = message.partition(" ")
+        session_id, _, details = rest.partition(" ")
         if kind != "dropped":
-            self._on_request(kind, session_id)
+            self._on_request(kind, session_id, details)
         elif dropped := self._awaiting_owner.get(session_id):
             dropped.set()
 
