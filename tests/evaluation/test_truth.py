@@ -50,6 +50,7 @@ def read(tmp_path):
         "file,width,height,xmin,ymin,xmax,ymax\n10.jpg,99,99,11,21,42,62\n9.jpg,99,99,10,20.5,40,60.5",
         'label,x,y,w,h\n"car; (red)\nor #2",10,20.5,30,40\nvan #3\t,11,21,31,41\n',
         "frame,bb_left,bb_top,bb_width,bb_height\n10,11,21,31,41\n9,10,20.5,30,40\n",
+        "image_id,x,y,w,h\n2,11,21,31,41\n1,10,20.5,30,40\n",
         "time (s),x,y,w,h\n0.1,11,21,31,41\n0.05,10,20.5,30,40\n",
         "id,frame,x,y,w,h\n7,1,10,20.5,30,40\n8,2,11,21,31,41\n",
         "2,5,12,22,31,41,1,1,0.8\n1,5,11,21.5,30,40,1,1,1\n",
@@ -76,6 +77,8 @@ def test_an_absent_row_keeps_its_place(read, row):
     "text",
     [
         "x,y,w,h,outside\n1,2,3,4,1\n1,2,3,4,0\n",
+        "x,y,w,h,lost\n1,2,3,4,1\n1,2,3,4,0\n",
+        "x,y,w,h,is_visible\n1,2,3,4,0\n1,2,3,4,1\n",
         "x,y,w,h,visible\n1,2,3,4,FALSE\n1,2,3,4,TRUE\n",
         "frame,xmin,ymin,xmax,ymax\n1,1,2,4,6\n0,,,,\n",
         "x1,y1,x2,y2\n-1,-1,-1,-1\n1,2,4,6\n",
@@ -138,6 +141,8 @@ def test_otb_files_are_one_based(read):
         ("x,y,w,h,outside\n1,2,3,4,maybe\n", "'maybe' where 0 or 1 belongs"),
         ("1,10,20,40,20,40,60,10,60\n", "has 9 values"),
         ("m1,2,3,4,x\n", "not a VOT mask"),
+        ("x,y,w,h\n1,,3,4\n", "line 2.*an empty cell in its box"),
+        ("1,2,3,4\n7,,2,3,4\n", "line 2.*an empty cell in its box"),
         ("just words\n", "no line is a box"),
     ],
 )

@@ -34,12 +34,12 @@ _SPELLINGS = {
     "width": "w width",
     "height": "h height",
     "seq": "seq",
-    "frame": "frame framenumber framenum frameno framenr frameid frameindex frameidx",
+    "frame": "frame framenumber framenum frameno framenr frameid frameindex frameidx imageid",
     "time": "time timestamp seconds t",
-    "file": "filename file imagename image imagepath path img",
+    "file": "filename file filepath framename imagename image imagefile imagepath path img",
     "id": "trackid trackerid objectid targetid objid track id",
-    "absent": "outside absent outofview",
-    "present": "visible present exist exists",
+    "absent": "outside isoutside absent isabsent outofview outofframe lost",
+    "present": "visible isvisible present ispresent inview exist exists",
     "status": "status",
 } | {axis + number: axis + number for axis in "xy" for number in ("", *"01234")}
 _MEANINGS = {

@@ -68,7 +68,7 @@ def _named(columns: Columns, cells: list[str]) -> tuple[list[float], dict[str, s
     fields = {name: cells[place] for name, place in columns.others.items() if place < len(cells)}
     if _flag(fields.get("absent", "")) is True or _flag(fields.get("present", "")) is False:
         return ABSENT, fields
-    values = [_number(cell) for cell in _at(cells, columns.box)]
+    values = _box_numbers(_at(cells, columns.box))
     if set(values) == {-1} or any(map(math.isnan, values)):
         return ABSENT, fields
     return columns.to_box(values), fields
@@ -79,7 +79,8 @@ def _unnamed(cells: list[str]) -> tuple[list[float], dict[str, str]]:
         return ABSENT, {}
     if re.fullmatch(r"m-?\d+", cells[0]):
         return _around_mask([cells[0][1:], *cells[1:]]), {}
-    values = [_number(cell) for cell in cells if cell]
+    filled = [place for place, cell in enumerate(cells) if cell]
+    values = _box_numbers(cells[filled[0] : filled[-1] + 1])
     if len(values) == 4:
         return values, {}
     if len(values) == 8:
@@ -159,6 +160,13 @@ def _flag(cell: str) -> bool | None:
     if cell.lower() not in _TRUE | _FALSE:
         raise ValueError(f"has {reprlib.repr(cell)} where 0 or 1 belongs")
     return cell.lower() in _TRUE
+
+
+def _box_numbers(cells: list[str]) -> list[float]:
+    values = [_number(cell) for cell in cells]
+    if "" in cells and not all(map(math.isnan, values)):
+        raise ValueError("has an empty cell in its box; leave all of them empty if there is none")
+    return values
 
 
 def _number(cell: str) -> float:

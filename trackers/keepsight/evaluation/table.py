@@ -36,12 +36,16 @@ def read_table(text: str) -> tuple[Columns | None, list[Row]]:
     rows = [
         Row(number, _split_numbers(line))
         for number, line in enumerate(lines[start:], start + 1)
-        if line.strip() and not _COMMENT.match(line)
+        if _has_content(line)
     ]
-    if not rows and any(line.strip() and not _COMMENT.match(line) for line in lines):
+    if not rows and any(_has_content(line) for line in lines):
         raise ValueError("no line is a box; write x, y, width, height on a line for each frame")
     empty = [Row(0, [""])] * _count_empty_before(lines, start)
     return None, _trimmed(empty + rows)
+
+
+def _has_content(line: str) -> bool:
+    return bool(line.strip()) and not _COMMENT.match(line)
 
 
 def _is_data(line: str) -> bool:
@@ -53,7 +57,7 @@ def _is_data(line: str) -> bool:
 
 def _count_empty_before(lines: list[str], start: int) -> int:
     """Rows of empty cells that open a file are frames without a target. After a title, padding."""
-    opening = [line for line in lines[:start] if line.strip() and not _COMMENT.match(line)]
+    opening = [line for line in lines[:start] if _has_content(line)]
     empty = all(re.fullmatch(r"([\s,;\"-]|#?n/?a|null|none)+", each.lower()) for each in opening)
     return len(opening) if empty else 0
 
@@ -95,7 +99,7 @@ def _csv_rows(lines: list[str], start: int, mark: str, columns: Columns) -> Iter
     kept = [
         (number, line.strip() if mark == " " else line)
         for number, line in enumerate(lines[start:], start + 1)
-        if line.strip() and not _COMMENT.match(line)
+        if _has_content(line)
     ]
     reader = csv.reader((f"{line}\n" for _, line in kept), delimiter=mark, skipinitialspace=True)
     first = True
