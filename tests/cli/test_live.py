@@ -2,6 +2,7 @@
 
 import functools
 import http.server
+import itertools
 import json
 import signal
 import socket
@@ -12,6 +13,7 @@ from contextlib import contextmanager
 import pytest
 
 import keepsight as library
+from keepsight.media import container
 from keepsight.media.sources import open_source
 from keepsight.media.video import Video
 from tests.support.cameras import Orbit, RtspCamera
@@ -165,6 +167,29 @@ def test_an_mjpeg_camera_that_hangs_up_is_opened_again(keepsight):
     last = json.loads(out.splitlines()[-1])
     assert (status, "is back" in err) == (0, True)
     assert [target["id"] for target in last["targets"]] == ["tile", "late"]
+
+
+def test_a_live_playlist_s_frames_are_spread_out(keepsight, site, tmp_path):
+    encode(tmp_path / "a.m3u8", 30, container={"hls_time": "0.4", "hls_flags": "omit_endlist"})
+    out = keepsight(f"track {site}/a.m3u8 --box 8,8,16,16 --end 15").out
+    results = [json.loads(line) for line in out.splitlines()]
+    assert results[-1]["seq"] == 15
+    for earlier, later in itertools.pairwise(results):
+        assert later["timestamp"] - earlier["timestamp"] > 0.019 * (later["seq"] - earlier["seq"])
+
+
+def test_a_frozen_camera_is_a_break_at_the_first_timeout(camera, monkeypatch):
+    monkeypatch.setattr(container, "SILENCE_SECONDS", 2)
+    arrivals = []
+
+    def freeze_and_read():
+        for _ in Video(camera.url).frames():
+            camera.process.send_signal(signal.SIGSTOP)
+            arrivals.append(time.monotonic())
+
+    with pytest.raises(library.KeepsightError, match="sent nothing"):
+        freeze_and_read()
+    assert arrivals[-1] - arrivals[0] < 2  # what came after that would start the wait anew
 
 
 def test_a_truncated_recording_at_a_url_is_an_error(keepsight, site, tmp_path):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from keepsight.media.sources import open_source
-from tests.support.videos import damage, encode, number_in
+from tests.support.videos import behind_another, damage, encode, number_in
 
 TILE = "8,8,16,16"
 
@@ -91,10 +91,31 @@ def test_the_render_has_each_frame_s_time_its_shape_and_the_sound(keepsight, fir
         assert max(abs(block.to_ndarray()).max() for block in container.decode(audio=0)) > 0.4
 
 
+@pytest.mark.parametrize("name", ["b.mp4", "b.mkv"])
+def test_the_tracks_that_a_player_takes_are_tracked_and_rendered(keepsight, video, name):
+    behind_another(video, Path(name))
+    assert len(results(keepsight(f"track {name} --box {TILE} --render out.mp4"))) == 30
+    with av.open("out.mp4") as container:
+        assert max(abs(block.to_ndarray()).max() for block in container.decode(audio=0)) > 0.4
+
+
+@pytest.mark.parametrize(("option", "seconds"), [("", 2), ("--start 10", 1.6), ("--end 9", 0.4)])
+def test_sound_that_outlasts_the_frames_is_kept_unless_an_end_is_given(keepsight, option, seconds):
+    keepsight(f"track a.mp4 --box {TILE} {option} --render out.mp4")
+    with av.open("out.mp4") as container:
+        assert container.duration / av.time_base == pytest.approx(seconds, abs=0.05)
+
+
 def test_frame_saves_the_pixels_that_track_reads(keepsight):
     assert keepsight("frame a.mp4 23 -o f.PNG").out == "Wrote f.PNG: frame 23, at 0.920 s, 192×64\n"
     assert number_in(cv2.imread("f.PNG")) == 23
     assert np.array_equal(cv2.imread("f.PNG"), list(open_source("a.mp4"))[23])
+
+
+def test_frames_saved_beside_a_video_do_not_take_its_place(keepsight):
+    for number in (0, 1, 20):
+        assert keepsight(f"frame a.mp4 {number}").status == 0
+    assert len(results(keepsight(f"track . --box {TILE}"))) == 30
 
 
 @pytest.mark.parametrize(
@@ -111,6 +132,7 @@ def test_frame_saves_the_pixels_that_track_reads(keepsight):
         ("track a.mp4 --box {tile}@9 --end 8", "outside --start and --end"),
         ("track a.mp4 --box {tile} --start 3 --end 2", "before --start"),
         ("track a.mp4 --box {tile}@1.5s", "a frame's number"),
+        ("track a.mp4 --box car@3={tile}", "@FRAME after the box"),
         ("track a.mp4 --box ={tile}", "needs a name"),
         ("track a.mp4 --box {tile} --box 0={tile}@0", "second box for 0 on frame 0"),
     ],

@@ -84,12 +84,18 @@ def test_a_truncated_file_is_not_taken_for_a_short_one(tmp_path, name, share):
         list(open_source(path))
 
 
-@pytest.mark.parametrize("name", ["a.webp", "a.png", "a.apng", "a.gif"])
+@pytest.mark.parametrize("name", ["a.webp", "a.png", "a.apng", "a.gif", "a.avif"])
 def test_an_animation_has_each_frame_at_its_own_time(tmp_path, name):
     save(tmp_path / name, FRAMES[:4], duration=[40, 200, 20, 40], lossless=True)
     for source in (open_source(tmp_path / name), open_source(tmp_path)):
         frames = [(frame.time, number_in(frame.read())) for frame in source.frames(1)]
         assert (frames, source.count()) == ([(0.04, 1), (0.24, 2), (0.26, 3)], 4)
+
+
+@pytest.mark.parametrize(("kind", "name"), [("TIFF", "a.btf"), ("WEBP", "a.gif"), ("WEBP", "a")])
+def test_pages_are_known_by_their_content(tmp_path, kind, name):
+    path = save(tmp_path / name, format=kind, lossless=True)
+    assert list(map(number_in, open_source(path))) == list(range(12))
 
 
 def test_an_animated_png_s_still_is_no_frame(tmp_path):

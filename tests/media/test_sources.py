@@ -58,6 +58,20 @@ def test_a_folder_is_read_in_natural_order_without_strays(tmp_path):
     assert [frame.max() for frame in open_source(folder)] == [1, 2, 10]
 
 
+@pytest.mark.parametrize("names", ["1.jpg 2.jpg 1.png 2.png", "1.tif 2.png 3.tif"])
+def test_frames_of_two_kinds_are_neither_mixed_nor_left_out(tmp_path, names):
+    for name in names.split():
+        save_grey(tmp_path / name, 0)
+    with pytest.raises(KeepsightError, match=r"two kinds, such as .* and [12]\.png"):
+        open_source(tmp_path)
+
+
+def test_previews_beside_tiffs_are_no_frames(tmp_path):
+    for name, level in {"1.tif": 1, "2.tif": 2, "3.tif": 3, "1.png": 9, "plot2.png": 9}.items():
+        save_grey(tmp_path / name, level)
+    assert [frame.max() for frame in open_source(tmp_path)] == [1, 2, 3]
+
+
 def test_a_folder_with_one_video_and_stray_pictures_is_the_video(tmp_path):
     encode(tmp_path / "video.mp4")
     for name in ("thumbnail1.jpg", "success.png", "precision.png"):

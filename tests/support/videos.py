@@ -1,5 +1,6 @@
 """Small videos whose every frame shows its own number."""
 
+import itertools
 from fractions import Fraction
 
 import av
@@ -76,6 +77,22 @@ def remux(source, path, change):
         for packet in change([each for each in original.demux(video=0) if each.size]):
             packet.stream = stream
             copy.mux(packet)
+    return path
+
+
+def behind_another(source, path):
+    """Copy each track after a short one of its kind, which is not the default."""
+    decoy = encode(path.with_stem("decoy"), [picture(50)] * 2, sound="aac")
+    with av.open(decoy) as first, av.open(source) as second, av.open(path, "w") as copy:
+        tracks = {each: copy.add_stream_from_template(each) for each in first.streams}
+        for each in second.streams:
+            tracks[each] = copy.add_stream_from_template(each)
+        for original, track in tracks.items():
+            track.disposition = int(original.container is second)
+        for packet in [*itertools.islice(first.demux(), 4), *second.demux()]:
+            if packet.size:
+                packet.stream = tracks[packet.stream]
+                copy.mux(packet)
     return path
 
 

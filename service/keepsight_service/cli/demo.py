@@ -18,7 +18,6 @@ from keepsight.media.render import VideoWriter, check_video_name, draw
 from keepsight_service.cli import terminal
 from keepsight_service.cli.outputs import check_outputs
 from keepsight_service.cli.serve import read_settings
-from keepsight_service.cli.track import as_result
 from keepsight_service.client import Client
 from keepsight_service.protocol import Target
 from keepsight_service.server import running
@@ -75,10 +74,8 @@ def _render(scene: Scene, answers: dict[str, list[_Answer]], output: Path) -> No
     by_frame = list(zip(*answers.values(), strict=True))
     with VideoWriter(output, 30) as video, terminal.progress("Rendering", len(by_frame)) as advance:
         for index, each in enumerate(by_frame, 1):
-            results = {
-                name: as_result(answer.target) for name, answer in zip(answers, each, strict=True)
-            }
-            video.write(draw(scene[index], results))
+            targets = {name: answer.target for name, answer in zip(answers, each, strict=True)}
+            video.write(draw(scene[index], targets))
             advance()
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rich.table import Table
 
 import keepsight
 from keepsight import KeepsightError
@@ -22,19 +21,9 @@ from keepsight.evaluation.sequences import Sequence, find_folders, load_sequence
 from keepsight.evaluation.status import good_frames_kept, wrongly_tracking
 from keepsight.media.sources import Frame
 from keepsight_service.cli import identities, terminal
+from keepsight_service.cli.evaluate_tables import print_tables
 from keepsight_service.sessions import Recipe
 from keepsight_service.sessions.workers import available_cores
-
-_COLUMNS = {
-    "frames": ("Frames", "d"),
-    "success": ("Success", ".3f"),
-    "auc": ("AUC", ".3f"),
-    "precision": ("Precision", ".3f"),
-    "wrongly_tracking": ("Wrongly tracking", ".3f"),
-    "good_frames_kept": ("Good frames kept", ".3f"),
-    "update_ms": ("Update ms", ".2f"),
-}
-_HEADINGS = [heading for heading, _ in _COLUMNS.values()]
 
 
 class _AbandonedError(Exception):
@@ -98,7 +87,7 @@ def evaluate(
         if as_json:
             print(json.dumps(report, indent=2))
         else:
-            _print_tables(report)
+            print_tables(report)
         if plots and runs:
             from keepsight.evaluation.plots import save_plots  # matplotlib is slow to import
 
@@ -116,20 +105,6 @@ def _load(root: Path) -> tuple[list[Sequence], list[MotSequence]]:
         if not crowd or truth_files(folder)[0].name.lower() != "gt.txt":
             sequences.append(load_sequence(folder, name))
     return sequences, crowds
-
-
-def _print_tables(report: dict[str, Any]) -> None:
-    console = terminal.console()
-    if "targets" in report:
-        console.print(_by_target(report))
-        if report["others"]:
-            console.print("", _by_tracker(report))
-    if "identities" in report:
-        console.print(identities.table(report["identities"], _mean_label(report)))
-
-
-def _mean_label(report: dict[str, Any]) -> str:
-    return "Mean" if report["complete"] else "Mean so far"
 
 
 def _run_all(
@@ -179,31 +154,3 @@ def _figures(runs: list[Run]) -> dict[str, Any]:
         "good_frames_kept": good_frames_kept(runs),
         "update_ms": round(1000 * float(np.median(seconds)), 4) if len(seconds) else None,
     }
-
-
-def _by_target(report: dict[str, Any]) -> Table:
-    others = report["others"]
-    table = terminal.table("Target", *_HEADINGS, *(f"{name} AUC" for name in others))
-    table.title = f"{report['tracker']} ({report['preset']})"
-    for target, figures in report["targets"].items():
-        aucs = (f"{other['targets'][target]['auc']:.3f}" for other in others.values())
-        table.add_row(target, *_cells(figures), *aucs)
-    table.add_section()
-    aucs = (f"{other['mean']['auc']:.3f}" for other in others.values())
-    table.add_row(_mean_label(report), *_cells(report["mean"]), *aucs, style="bold")
-    return table
-
-
-def _by_tracker(report: dict[str, Any]) -> Table:
-    table = terminal.table("Tracker", *_HEADINGS)
-    table.add_row(f"{report['tracker']} ({report['preset']})", *_cells(report["mean"]))
-    for name, other in report["others"].items():
-        table.add_row(name, *_cells(other["mean"]))
-    return table
-
-
-def _cells(figures: dict[str, Any]) -> list[str]:
-    return [
-        "-" if figures[key] is None else format(figures[key], form)
-        for key, (_, form) in _COLUMNS.items()
-    ]

@@ -1,6 +1,7 @@
 """`--box [NAME=]x,y,w,h[@FRAME]`: where each target starts, and where it is corrected."""
 
 import itertools
+import re
 
 import typer
 
@@ -26,6 +27,8 @@ def parse_marks(texts: list[str], start: int, end: int | None) -> Marks:
             name = str(next(unnamed))
         elif not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
             raise _refusal(text, f"needs a name of 1 to {_LONGEST_NAME} printable characters")
+        elif re.search(r"@\s*\d+$", name):
+            raise _refusal(text, "needs its @FRAME after the box, as in car=10,20,30,40@45")
         if at and not (frame.isdecimal() and len(frame) < 16):
             raise _refusal(text, "needs a frame's number after the @, counted from 0")
         number = int(frame) if at else start

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from keepsight import Box, Detections, KeepsightError, Result, Size, Window
+from keepsight import Box, Detections, KeepsightError, Size, Window
 from keepsight.evaluation.mot import read_detections
 from keepsight.geometry import checked_box
 from keepsight.media.base import Frame, Source, TimedFrame
@@ -23,7 +23,7 @@ from keepsight_service.cli.engines import Engine, InProcess, OnServer
 from keepsight_service.cli.frame import damaged_frame, no_such_frame
 from keepsight_service.cli.marks import Marks
 from keepsight_service.cli.outputs import check_outputs, choose_format, open_writer, result_files
-from keepsight_service.protocol import FrameResult, Mode, Target, Timing
+from keepsight_service.protocol import FrameResult, Mode, Timing
 from keepsight_service.sessions import Recipe
 
 
@@ -81,18 +81,16 @@ def track(
             write = outputs.enter_context(
                 open_writer(files, form, ids, reading.start, skipping=skipping)
             )
-            show = _open_video(render, source, opening.frame, outputs) if render else None
+            rendering = _Render(render, source, opening.frame, outputs) if render else None
             advance = _open_progress(source, reading, bool(files), outputs)
             for step in terminal.until(stop, itertools.chain([opening], steps)):
                 if not step.frame.damaged:
                     write(step.result)
-                if show:
-                    show(step)
+                if rendering:
+                    rendering.write(step)
                 advance()
-
-
-def as_result(target: Target) -> Result:
-    return Result(target.box, target.angle, target.confidence, target.status)
+            if rendering and reading.end is None and not stop.is_set():
+                rendering.video.write_remaining_sound()
 
 
 def _start(
@@ -203,20 +201,22 @@ def _without_targets(frame: TimedFrame, pixels: Frame) -> FrameResult:
     )
 
 
-def _open_video(
-    path: Path, source: Source, first: TimedFrame, stack: ExitStack
-) -> Callable[[_Tracked], None]:
-    def time_of(frame: TimedFrame) -> float:
-        return frame.number / source.fps if frame.time is None else frame.time
+class _Render:
+    """The frames of `--render` from `first` on, each at its own time. It closes with `stack`."""
 
-    start = time_of(first) if first.number or source.live else 0
-    video = stack.enter_context(VideoWriter(path, source.fps, sound=source, sound_start=start))
+    def __init__(self, path: Path, source: Source, first: TimedFrame, stack: ExitStack) -> None:
+        self._fps = source.fps
+        self._start = self._time(first) if first.number or source.live else 0
+        self.video = stack.enter_context(
+            VideoWriter(path, source.fps, sound=source, sound_start=self._start)
+        )
 
-    def show(step: _Tracked) -> None:
-        results = {target.id: as_result(target) for target in step.result.targets}
-        video.write(draw(step.pixels, results), time_of(step.frame) - start, step.frame.duration)
+    def write(self, step: _Tracked) -> None:
+        picture = draw(step.pixels, {target.id: target for target in step.result.targets})
+        self.video.write(picture, self._time(step.frame) - self._start, step.frame.duration)
 
-    return show
+    def _time(self, frame: TimedFrame) -> float:
+        return frame.number / self._fps if frame.time is None else frame.time
 
 
 def _open_progress(

@@ -42,10 +42,11 @@ class Source(ABC):
         files: The files that are read.
         live: Whether this is a camera or stream, which may never end. A URL counts as live until
             reading shows it to be a recording.
+        segmented: Whether frames arrive some seconds at a time, as over HLS.
         fps: Frames a second; 30 where the source does not say, or has yet to be read.
     """
 
-    live = False
+    live = segmented = False
     fps = 30.0
 
     def __init__(self, name: str, files: list[Path]) -> None:

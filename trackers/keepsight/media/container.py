@@ -1,23 +1,26 @@
 """A file or URL opened with FFmpeg: its video's packets, and whether any are missing."""
 
 import logging
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import av
 from av.container import InputContainer
 from av.format import Flags
-from av.stream import Disposition
+from av.stream import Disposition, Stream
 from av.video.stream import VideoStream
 
 from keepsight.errors import KeepsightError
+
+S = TypeVar("S", bound=Stream)
 
 SILENCE_SECONDS = 10
 
 _MP4, _MATROSKA = "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm"
 _AVI_CHUNK_HEADER = 8
 _SLACK_SECONDS = 0.5  # by which the last packet may come before the end of a whole file
-_PLAYLISTS = ("hls", "dash")
 _URL_OPTIONS = {"fpsprobesize": "0"}  # or the first frames wait while FFmpeg measures their rate
 _RTSP_OPTIONS = {
     "rtsp_flags": "prefer_tcp",  # UDP does not pass a NAT, and loses packets under load
@@ -31,6 +34,10 @@ av.logging.set_skip_repeated(False)
 logging.getLogger("libav").addHandler(logging.NullHandler())
 
 
+class _SilenceError(Exception):
+    """A URL has sent nothing for `SILENCE_SECONDS`."""
+
+
 class Container:
     """An open file or URL.
 
@@ -39,8 +46,8 @@ class Container:
             missing.
     """
 
-    def __init__(self, file: InputContainer, video: VideoStream) -> None:
-        self.file, self.video = file, video
+    def __init__(self, file: InputContainer, video: VideoStream, *, remote: bool) -> None:
+        self.file, self.video, self._remote = file, video, remote
         self.damages = 0
         self._ended_early = False
         self._last: av.Packet[VideoStream] | None = None
@@ -69,6 +76,11 @@ class Container:
         return codec.name != "vp8" and codec.field_order in _PROGRESSIVE and not packed
 
     @property
+    def is_segmented(self) -> bool:
+        """Whether it is a playlist, whose frames come some seconds at a time."""
+        return self.file.format.name in ("hls", "dash")
+
+    @property
     def is_recording(self) -> bool:
         """Whether it has a known end. An MP4 in fragments has a duration even while it grows."""
         if self._size:
@@ -91,7 +103,7 @@ class Container:
     @property
     def _size(self) -> int:
         """In bytes, or 0 if unknown. A playlist's own size says nothing of its video."""
-        return 0 if self.file.format.name in _PLAYLISTS else max(self.file.size or 0, 0)
+        return 0 if self.is_segmented else max(self.file.size or 0, 0)
 
     def packets(self, first_key: int | None = None) -> Iterator["av.Packet[VideoStream]"]:
         """The video's packets from a key frame on: the first, or the first at `first_key` or later.
@@ -126,8 +138,13 @@ class Container:
         if self.file.format.name == "avi":
             packets = self._restamped(packets)
         while True:
+            began = time.monotonic()
             with av.logging.Capture() as log:
                 packet = next(packets, None)
+            # At a timeout, FFmpeg hands over what its parser holds, and then waits as long again.
+            waited = time.monotonic() - began
+            if self._remote and not self.is_segmented and waited >= SILENCE_SECONDS:
+                raise _SilenceError
             self.note(log)
             if packet is None:
                 return
@@ -154,6 +171,15 @@ class Container:
             yield packet
 
 
+def played_track(tracks: Iterable[S]) -> S | None:
+    """The default one, or else the first. A cover is none, and an animation's still comes last."""
+    return min(
+        (track for track in tracks if not track.disposition & Disposition.attached_pic),
+        key=lambda track: (track.frames == 1, not track.disposition & Disposition.default),
+        default=None,
+    )
+
+
 @contextmanager
 def open_container(location: str, name: str) -> Iterator[Container]:
     """Open a path or URL. FFmpeg's errors, here or in the block, become ones that give `name`."""
@@ -168,20 +194,18 @@ def open_container(location: str, name: str) -> Iterator[Container]:
                 metadata_errors="replace",
             )
         with file:
-            covers = Disposition.attached_pic
-            videos = [each for each in file.streams.video if not each.disposition & covers]
-            if not videos:
+            if (video := played_track(file.streams.video)) is None:
                 raise KeepsightError(f"{name} holds no video")
-            if not videos[0].codec_context:
+            if not video.codec_context:
                 raise KeepsightError(f"{name} holds video in a format that FFmpeg cannot decode")
-            container = Container(file, videos[0])
+            container = Container(file, video, remote=remote)
             container.note(log)
             try:
                 yield container
             finally:
                 # Freeing a decoder waits for its threads with the GIL held, which they need to log.
                 container.video.codec_context.flush_buffers()
-    except av.ExitError:
+    except (av.ExitError, _SilenceError):
         raise KeepsightError(f"{name} sent nothing for {SILENCE_SECONDS} s") from None
     except av.FFmpegError as error:
         raise KeepsightError(f"cannot read video from {name}: {error.strerror}") from None

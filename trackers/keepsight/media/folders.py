@@ -6,6 +6,8 @@ from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
+from keepsight.errors import KeepsightError
+
 # Not part of a dotted run such as a date, 2024.1.15.
 _DECIMAL = re.compile(r"((?<!\d[.,])(?<!\d)\d+[.,]\d+(?![.,]?\d)|\d+)")
 
@@ -21,23 +23,55 @@ def list_files(folder: Path, suffixes: set[str]) -> list[Path]:
     return [path for path in shown if path.suffix.lower() in suffixes]
 
 
+def check_one_kind(frames: list[Path], rest: list[Path]) -> None:
+    """Refuse a frame that is there twice, or one among the `rest`, which would be left out."""
+    numbered: dict[str, Path] = {}
+    for path in sorted(frames):
+        if re.search(r"\d", path.stem) and numbered.setdefault(path.stem, path) != path:
+            raise _two_kinds(numbered[path.stem], path)
+    patterns = {_DECIMAL.sub("0", stem): path for stem, path in numbered.items()}
+    for path in rest:
+        if path.stem not in numbered and (alike := patterns.get(_DECIMAL.sub("0", path.stem))):
+            raise _two_kinds(alike, path)
+
+
+def _two_kinds(one: Path, other: Path) -> KeepsightError:
+    return KeepsightError(
+        f"{one.parent} has frames of two kinds, such as {one.name} and {other.name}; "
+        "move or convert one kind"
+    )
+
+
 def order_frames(files: list[Path]) -> tuple[list[Path], list[float] | None]:
     """The files in order, and if their names are decimal seconds, each one's since the first."""
     stems = {path: path.stem.casefold() for path in files}
     numbers = [number for stem in stems.values() for number in _DECIMAL.findall(stem)]
     fractions = [re.split(r"[.,]", number)[1] for number in numbers if not number.isdecimal()]
-    # Decimals are printed either all to one width or without a last zero. So among `take1.9` and
-    # `take1.10`, the dot only parts two whole numbers.
-    padded = any(len(fraction) > 1 and fraction.endswith("0") for fraction in fractions)
-    if not fractions or (padded and len(set(map(len, fractions))) > 1):
+    if not fractions or _are_counters(fractions):
         return sorted(files, key=natural_order), None
     with suppress(ValueError):
         times = sorted((float(stem.replace(",", ".")), path) for path, stem in stems.items())
         if all(math.isfinite(time) for time, _ in times):
             return [path for _, path in times], [round(time - times[0][0], 6) for time, _ in times]
-    return sorted(files, key=lambda path: (_decimal_order(stems[path]), path)), None
+    openings = {_DECIMAL.split(stem)[0] for stem in stems.values()}
+    return sorted(files, key=lambda path: (_decimal_order(stems[path], openings), path)), None
 
 
-def _decimal_order(stem: str) -> list[str | Decimal]:
-    parts = enumerate(_DECIMAL.split(stem))
-    return [Decimal(part.replace(",", ".")) if index % 2 else part for index, part in parts]
+def _are_counters(fractions: list[str]) -> bool:
+    """Whether the dot only parts two whole numbers, as among `take1.9` and `take1.10`.
+
+    Decimals are printed to one width or without a last zero, and a counter that outgrows its
+    width has no first zero.
+    """
+    narrowest = min(map(len, fractions))
+    wider = [each for each in fractions if len(each) > narrowest]
+    padded = any(len(each) > 1 and each.endswith("0") for each in fractions)
+    return padded and bool(wider) and not any(each.startswith("0") for each in wider)
+
+
+def _decimal_order(stem: str, openings: set[str]) -> list[str | Decimal]:
+    """A hyphen before the first number is a minus sign if other names open without it."""
+    parts = _DECIMAL.split(stem)
+    if len(parts) > 1 and parts[0].endswith("-") and parts[0][:-1] in openings:
+        parts[:2] = parts[0][:-1], f"-{parts[1]}"
+    return [Decimal(part.replace(",", ".")) if at % 2 else part for at, part in enumerate(parts)]

@@ -12,6 +12,7 @@ from keepsight.media.base import Source, TimedFrame, TimedFrames
 
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 4
 _STOP_CHECK_SECONDS = 0.1
+_SEGMENT_SPEED = 2  # times real time: slow enough to track, and fast enough to catch up
 
 
 def reconnecting(
@@ -45,6 +46,9 @@ def reconnecting(
                         yield frame
                         yield from frames
                         return
+                    if source.segmented:  # or all but the last frame of a segment would be skipped
+                        due = arrived + frame.duration / _SEGMENT_SPEED
+                        stop.wait(max(due - epoch - time.monotonic(), 0))
                     now = epoch + time.monotonic()
                     if last is None:
                         began = now

@@ -60,11 +60,14 @@ class Pages(Source):
         return total
 
 
-def is_animated(path: Path) -> bool:
+def has_pages(path: Path) -> bool:
+    """Whether it is a TIFF or an animation, whatever its name. FFmpeg would read one page of it."""
+    if not path.is_file():  # a pipe can be read only once
+        return False
     try:
-        with Image.open(path, formats=("PNG", "WEBP")) as image:
-            return bool(getattr(image, "is_animated", False))
-    except _DAMAGE:  # which reading it as a still image will explain
+        with Image.open(path, formats=_FORMATS) as image:
+            return image.format == "TIFF" or getattr(image, "is_animated", False)
+    except _DAMAGE:  # which reading it in another way will explain
         return False
 
 

@@ -1,10 +1,11 @@
 """Boxes drawn on frames, and H.264 video that a browser plays."""
 
+import math
 from collections.abc import Mapping
 from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 import av
 import cv2
@@ -12,10 +13,12 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from keepsight.errors import KeepsightError
+from keepsight.geometry import Box
 from keepsight.media.base import Frame, Source
+from keepsight.media.container import played_track
 from keepsight.media.sound import Sound
 from keepsight.media.video import Video
-from keepsight.result import Result, Status
+from keepsight.result import Status
 
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _TRACKING_BGR = [(90, 220, 60), (255, 200, 60), (255, 130, 230), (255, 255, 255)]
@@ -25,7 +28,20 @@ _TICKS = 90_000  # a second; the usual frame rates divide it
 _BT601 = 6  # FFmpeg's AVCOL_SPC_SMPTE170M, the matrix that its conversion from BGR uses
 
 
-def draw(frame: Frame, results: Mapping[str, Result]) -> Frame:
+class Drawable(Protocol):
+    """A tracker's result, or a session's target."""
+
+    @property
+    def box(self) -> Box: ...
+
+    @property
+    def confidence(self) -> float: ...
+
+    @property
+    def status(self) -> Status: ...
+
+
+def draw(frame: Frame, results: Mapping[str, Drawable]) -> Frame:
     """A BGR copy of the frame with each result's box, labelled with its key."""
     canvas = np.empty((*frame.shape[:2], 3), np.uint8)
     canvas[:] = np.atleast_3d(frame)[..., :3]
@@ -84,8 +100,9 @@ class VideoWriter:
                 # Apart, or a failure to write would be reported as one to read.
                 files.callback((reading := ExitStack()).close)
                 recording = reading.enter_context(sound.open())
-                if Sound.is_in(recording):
-                    self._sound = Sound(recording, sound_start, self._container)
+                track = played_track(recording.file.streams.audio)
+                if track and track.codec_context:
+                    self._sound = Sound(recording, track, sound_start, self._container)
             self._files = files.pop_all()
         self._stream.pix_fmt = "yuv420p"
         self._stream.codec_context.colorspace = _BT601
@@ -118,6 +135,11 @@ class VideoWriter:
         self._encode(picture)
         if self._sound:
             self._sound.write_until(self._end)
+
+    def write_remaining_sound(self) -> None:
+        """Let the sound go on past the last frame, as it does where a screen recording is still."""
+        if self._sound:
+            self._sound.write_until(math.inf)
 
     def close(self) -> None:
         with self._files:

@@ -20,20 +20,16 @@ _LEAD_SECONDS = 1  # decoded before the start, as a packet of sound overlaps the
 
 
 class Sound:
-    """The first sound track, from `start` seconds on, as the AAC that every browser plays."""
+    """A sound track, from `start` seconds on, as the AAC that every browser plays."""
 
-    def __init__(self, recording: Container, start: float, output: OutputContainer) -> None:
-        self._recording, self._start, self._output = recording, start, output
-        self._track = recording.file.streams.audio[0]
+    def __init__(
+        self, recording: Container, track: AudioStream, start: float, output: OutputContainer
+    ) -> None:
+        self._recording, self._track, self._start, self._output = recording, track, start, output
         self._layout = "mono" if self._track.channels == 1 else "stereo"
         self._stream = output.add_stream("aac", _RATE, layout=self._layout)
         self._blocks = self._evened(self._decoded())
         self._samples = 0
-
-    @staticmethod
-    def is_in(recording: Container) -> bool:
-        tracks = recording.file.streams.audio
-        return bool(tracks and tracks[0].codec_context)
 
     def write_until(self, seconds: float) -> None:
         while self._samples < seconds * _RATE and (block := next(self._blocks, None)):

@@ -66,6 +66,7 @@ class Video(Source):
         with self.open() as container:
             stream = container.video
             self.live = not self.files and not container.is_recording
+            self.segmented = container.is_segmented
             if 0 < (stream.guessed_rate or 0) <= _HIGHEST_FPS:
                 self.fps = float(stream.guessed_rate or 0)
             # Decoding several frames at once is faster, but holds a live frame back.
