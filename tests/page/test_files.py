@@ -31,6 +31,7 @@ from tests.page.videos import (
     write_live_recording,
     write_video,
 )
+from tests.support.videos import behind_another
 
 COUNT = 24
 FRAMES, TRUTH = moving(COUNT)
@@ -104,6 +105,11 @@ def test_every_frame_is_tracked_under_its_own_number(page, tmp_path, command_lin
 
 def test_a_browsers_recording_is_read_whole(page, tmp_path, command_line):
     path = write_live_recording(tmp_path / "recording.webm", FRAMES, UNEVEN)
+    check_whole_file(page, path, 0, command_line)
+
+
+def test_the_track_that_the_browser_plays_is_the_one_counted(page, tmp_path, command_line):
+    path = behind_another(write_video(tmp_path / "one.mp4", FRAMES), tmp_path / "two.mp4")
     check_whole_file(page, path, 0, command_line)
 
 

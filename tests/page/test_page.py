@@ -5,11 +5,13 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from keepsight.evaluation.scene import Scene
 from tests.page.user import (
     PHONE,
     balloons,
     box_of,
     button,
+    choose,
     choose_file,
     corners_on_screen,
     download,
@@ -124,6 +126,15 @@ def test_works_by_touch_on_a_phone(visit):
     play_to(page, 5)
     assert is_on(download(page)[-1], balloons(page, 5 / 30)[0])
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
+
+
+@pytest.mark.parametrize("size", [(90, 160), (160, 90)])
+def test_play_is_in_view_on_a_phone_whatever_is_shown(visit, tmp_path, size):
+    page = visit(**PHONE)
+    open_file(page, write_video(tmp_path / "clip.mp4", Scene(2, size)))
+    expect(button(page, "Play")).to_be_in_viewport(ratio=0.99)
+    choose(page, "Tracker", "Both, side by side")
+    expect(button(page, "Play")).to_be_in_viewport(ratio=0.99)
 
 
 @pytest.mark.parametrize("screen", [PHONE, {"viewport": {"width": 1366, "height": 625}}])

@@ -129,24 +129,46 @@ def test_a_target_left_far_behind_is_offered_and_not_forced(page):
 
 
 def test_the_timeline_shows_and_finds_where_a_target_was_hidden(page, tmp_path):
-    frames = hiding(40, hidden=[*range(6, 10), *range(26, 40)])
+    frames = hiding(50, hidden=[*range(6, 10), *range(36, 50)])
     open_file(page, write_video(tmp_path / "clip.mp4", frames))
     drag(page, STILL.truth[0])
     play_to_end(page)
     rows = download(page)
 
     strip = page.get_by_role("img", name="Target 1, FSSL-CT")
-    covered = """(path) => Array.from({ length: 40 }, (_, number) => number)
+    covered = """(path) => Array.from({ length: 50 }, (_, number) => number)
         .filter((number) => path.isPointInFill(new DOMPoint(number + 0.5, 0.5)))"""
     for status in ("occluded", "lost"):
         recorded = [int(row["seq"]) for row in rows if row["status"] == status]
         assert strip.locator(f'[data-kind="{status}"]').evaluate(covered) == recorded
     assert rows[-1]["status"] != "tracking"
 
-    for name, number in [("Next doubt", 6), ("Next doubt", 26), ("Previous doubt", 6)]:
+    for name, number in [("Next doubt", 6), ("Next doubt", 36), ("Previous doubt", 6)]:
         press(page, name)
         wait_until_still(page)
         assert frame_number(page) == number
+
+
+@pytest.mark.parametrize(
+    ("frames", "doubts"),
+    [
+        ("d" + "." * 20, []),
+        ("d..u..", [3]),
+        ("d..oo.u.ol" + "." * 9 + "u", [3]),
+        ("d..oo" + "." * 10 + "u", [3, 15]),
+        ("d..ood.o", [3, 7]),
+    ],
+)
+def test_low_confidence_is_a_doubt_and_a_flicker_is_one(page, frames, doubts):
+    rows = {
+        "d": {"status": "tracking", "confidence": 1, "drawn": True},
+        ".": {"status": "tracking", "confidence": 0.9},
+        "u": {"status": "tracking", "confidence": 0.7},
+        "o": {"status": "occluded", "confidence": 0.3},
+        "l": {"status": "lost", "confidence": 0},
+    }
+    script = "async (rows) => new (await import('/page/track.js')).Track(rows).doubts"
+    assert page.evaluate(script, [rows[each] for each in frames]) == doubts
 
 
 def test_a_double_click_removes_one_target_and_that_can_be_undone(page):

@@ -3,7 +3,7 @@
 
 import { between, clamp, moved, overlap } from "./boxes.js";
 import { byId } from "./dom.js";
-import { isSure } from "./track.js";
+import { isTracking } from "./track.js";
 
 const SMALLEST_DRAG = 6; // screen pixels; anything less is a stray click
 const SMALLEST_BOX = 4; // frame pixels
@@ -92,7 +92,7 @@ export class Editor {
     const scored = record.tracks.flatMap(({ id, track }) => {
       const row = track.at(frame.number);
       const score = row ? overlap(box, row.box) : 0;
-      const missing = row ? !isSure(row) : !track.endedBefore(frame.number);
+      const missing = row ? !isTracking(row) : !track.endedBefore(frame.number);
       return score > 0 || missing ? [{ id, score }] : [];
     });
     return [...new Set(scored.sort((a, b) => b.score - a.score).map(({ id }) => id))].slice(0, MOST_CHOICES);

@@ -3,7 +3,7 @@
 
 import { overlap, toArray } from "./boxes.js";
 import { Session } from "./keepsight.js";
-import { isSure } from "./track.js";
+import { isTracking } from "./track.js";
 
 export const HISTORY = 150; // frames whose timing is kept
 const SAME_OBJECT = 0.5; // intersection over union
@@ -99,8 +99,9 @@ export class Lane {
       onProgress();
     }
     return due.filter(({ id, row }) => {
-      const { status, box } = byId(this.#session.latest.targets, id);
-      return row.number === frame.number && isSure(row) && (status !== "tracking" || overlap(box, row.box) < SAME_OBJECT);
+      const replayed = byId(this.#session.latest.targets, id);
+      const reached = isTracking(replayed) && overlap(replayed.box, row.box) >= SAME_OBJECT;
+      return row.number === frame.number && isTracking(row) && !reached;
     });
   }
 

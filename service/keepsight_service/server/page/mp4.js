@@ -3,6 +3,7 @@
 import { checkCount, decodable } from "./packets.js";
 
 const NOT_KEY = 0x10000; // in a sample's flags
+const ENABLED = 0x1; // in a track's
 
 export async function mp4Frames(bytes) {
   const { moov, moofs, truncated } = await readTopLevel(bytes);
@@ -15,7 +16,8 @@ export async function mp4Frames(bytes) {
 }
 
 function readTrack(moov, moofs, handler) {
-  const trak = findAll(moov, "trak").find((each) => typeAt(find(each, "mdia", "hdlr"), 8) === handler);
+  const traks = findAll(moov, "trak").filter((each) => typeAt(find(each, "mdia", "hdlr"), 8) === handler);
+  const trak = traks.find((each) => find(each, "tkhd").getUint32(0) & ENABLED) ?? traks[0];
   if (!trak) return null;
   const [id, scale] = [afterDates(find(trak, "tkhd")), afterDates(find(trak, "mdia", "mdhd"))];
   const fragments = moofs.flatMap((moof) => findAll(moof, "traf")).filter((traf) => find(traf, "tfhd").getUint32(4) === id);

@@ -80,13 +80,9 @@ export class Record {
     if (this.redoable.length) this.undoable.push(this.#swap(this.redoable.pop()));
   }
 
-  /** The first frame of each stretch that deserves a look, in order. */
+  /** Those of every track, in order. */
   get doubts() {
-    const doubtful = (stretch) => stretch && stretch.kind !== "tracking" && stretch.kind !== "drawn";
-    const starts = this.tracks.flatMap(({ track }) =>
-      track.stretches.filter((stretch, index, all) => doubtful(stretch) && !doubtful(all[index - 1])),
-    );
-    return starts.map(({ first }) => first).sort((a, b) => a - b);
+    return this.tracks.flatMap(({ track }) => track.doubts).sort((a, b) => a - b);
   }
 
   /** The frames from which a target may have to be learned again, now or after an Undo. */
@@ -137,5 +133,5 @@ const byTracker = ({ trackers }, make) => Object.fromEntries(trackers.map((track
 
 function csvLine(id, { number, box, angle, confidence, status, time, tracker, preset }) {
   const values = [box.x, box.y, box.width, box.height, angle, confidence].map((value) => value.toFixed(3));
-  return [number, id, ...values, status, time.toFixed(3), tracker, preset].join();
+  return [number, id, ...values, status, time.toFixed(6), tracker, preset].join();
 }

@@ -9,12 +9,13 @@
 //   recent      a newer such view, on probation: confidence may stay high while a target starts to hide
 // A row never changes. An edit gives a new Track, so that the old one can be kept for Undo.
 
-const SURE = 0.5; // the least confidence that needs no second look
+const SURE = 0.8; // the least confidence that needs no second look
+const CALM = 10; // frames without doubt, after which the next doubt is another one
 const PROBATION = 30; // frames for which a target must stay clear after a view, for that to be the anchor
 const CLEAR_MARGIN = 0.05; // a clear view's confidence is no further than this below the anchor's,
 const MARGIN_GROWTH = 0.002; // and this for each frame since, as a target's look changes
 
-export const isSure = ({ status, confidence }) => status === "tracking" && confidence >= SURE;
+export const isTracking = ({ status }) => status === "tracking";
 
 export class Track {
   #rows; // by frame number, with holes
@@ -97,6 +98,18 @@ export class Track {
     return (this.#stretches = stretches);
   }
 
+  /** The first frame of each passage that deserves a look. One that flickers counts once. */
+  get doubts() {
+    const starts = [];
+    let doubted = -Infinity;
+    for (const { kind, first, last } of this.stretches) {
+      if (kind === "tracking") continue;
+      if (kind !== "drawn" && first - doubted > CALM) starts.push(first);
+      doubted = kind === "drawn" ? -Infinity : last;
+    }
+    return starts;
+  }
+
   #lastSettled(upTo) {
     let number = Math.min(upTo, this.#rows.length - 1);
     while (number >= 0 && (!this.at(number) || this.at(number).stale)) number--;
@@ -116,7 +129,7 @@ export class Track {
 function viewsAfter({ anchor, recent }, found) {
   const { number, box, confidence } = found;
   const margin = CLEAR_MARGIN + MARGIN_GROWTH * (number - anchor.number);
-  if (!isSure(found) || confidence < anchor.confidence - margin) return { anchor };
+  if (!isTracking(found) || confidence < anchor.confidence - margin) return { anchor };
   const view = { number, box, confidence };
   if (recent && number - recent.number >= PROBATION) return { anchor: recent, recent: view };
   return { anchor, recent: recent ?? view };
@@ -125,5 +138,5 @@ function viewsAfter({ anchor, recent }, found) {
 function kindOf(row) {
   if (row.drawn) return "drawn";
   if (row.stale) return "stale";
-  return row.status === "tracking" && (!isSure(row) || row.pastDamage) ? "unsure" : row.status;
+  return isTracking(row) && (row.confidence < SURE || row.pastDamage) ? "unsure" : row.status;
 }
