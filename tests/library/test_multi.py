@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import keepsight
 from keepsight import Box, Detections, MultiTracker
-from keepsight.association.assignment import assign
+from keepsight.association.assignment import assign, neighbours, overlaps
 from keepsight.association.history import PICTURE_BYTES
 from keepsight.errors import (
     BoxError,
@@ -20,6 +20,7 @@ from keepsight.errors import (
 )
 from keepsight.evaluation.crowd import Crowd, Walker
 from keepsight.evaluation.identities import box_overlaps
+from keepsight.pose import Pose
 
 RECIPES = list(itertools.product(["fssl-ct", "sparse-pf"], ["robust", "paper"]))
 CROWD = Crowd()
@@ -185,7 +186,7 @@ def test_the_memory_for_late_detections_is_bounded():
     tracker, frame = MultiTracker(), np.zeros((1080, 1920, 3), np.uint8)
     for _ in range(50):
         tracker.update(frame)
-    assert 30 * PICTURE_BYTES * 0.9 < len(tracker.snapshot()) < 31 * PICTURE_BYTES + 5000
+    assert 30 * PICTURE_BYTES / 2 < len(tracker.snapshot()) < 31 * PICTURE_BYTES + 5000
 
 
 @pytest.mark.parametrize(("name", "preset"), RECIPES)
@@ -313,3 +314,40 @@ def test_a_detector_on_every_frame_may_miss_a_target_for_a_moment():
         detections = seen(number, LEFT) if number < 3 else Detections()
         statuses.append(tracker.update(frame_at(number, LEFT), detections=detections)[0].status)
     assert (set(statuses[:12]), statuses[-1]) == ({"tracking"}, "occluded")
+
+
+@given(st.integers(0, 12), st.integers(0, 999))
+def test_neighbours_are_the_boxes_that_overlap(count, seed):
+    poses = [Pose(*each, 0) for each in np.random.default_rng(seed).uniform(1, 50, (count, 4))]
+    larger = [pose.enlarged(1.3, 1.3) for pose in poses]
+    expected = np.argwhere(np.triu(overlaps(larger, larger), 1)).tolist()
+    assert sorted(map(sorted, neighbours(poses, 1.3))) == expected
+
+
+def test_a_box_set_beside_an_older_one_on_its_object_casts_doubt_on_that():
+    tracker, frame = MultiTracker(), frame_at(0, LEFT)
+    tracker.update(frame, set={"old": (40, 75, 30, 60)})
+    targets = tracker.update(frame, set={"new": (40, 100, 30, 60)})
+    assert [each.status for each in targets] == ["occluded", "tracking"]
+
+
+@pytest.mark.parametrize(("detected", "status"), [(False, "occluded"), (True, "tracking")])
+def test_one_that_is_half_hidden_is_followed_in_doubt_unless_it_is_detected(detected, status):
+    front, tracker = RIGHT._replace(box=Box(160, 112, 32, 64)), MultiTracker()
+    tracker.update(frame_at(0, LEFT, front), set={"back": LEFT.box, "front": front.box})
+    for number in range(1, 31):
+        detections = seen(number, LEFT, front) if detected and number == 28 else None
+        targets = tracker.update(frame_at(number, LEFT, front), detections=detections)
+    assert [each.status for each in targets] == [status, "tracking"]
+    assert iou(targets[0].box, LEFT.box_at(30)) > 0.7
+
+
+@pytest.mark.parametrize("name", ["fssl-ct", "sparse-pf"])
+def test_one_that_vanishes_is_not_tracked_on_the_background(name):
+    tracker = MultiTracker(name)
+    tracker.update(frame_at(0, LEFT, LOW), set={"gone": LEFT.box, "kept": LOW.box})
+    for number in range(1, 12):
+        tracker.update(frame_at(number, LEFT, LOW))
+    for number in range(12, 40):
+        gone, kept = tracker.update(frame_at(number, LOW))
+        assert gone.status != kept.status == "tracking"

@@ -14,14 +14,32 @@ def overlaps(rows: Sequence[Pose] | Matrix, columns: Sequence[Pose] | Matrix) ->
     """The IoU of each pair. Boxes begin with their centre and size, and are taken as upright."""
     if not (len(rows) and len(columns)):
         return np.zeros((len(rows), len(columns)))
-    first = np.array(rows, float).T
-    second = first if columns is rows else np.array(columns, float).T
-    one, other = first[:, :, None], second[:, None, :]
+    one, other = np.array(rows, float).T[:, :, None], np.array(columns, float).T[:, None, :]
     shared = (one[2:4] + other[2:4]) / 2 - np.abs(one[:2] - other[:2])
     shared = np.maximum(np.minimum(shared, np.minimum(one[2:4], other[2:4])), 0)
     common = shared[0] * shared[1]
     result: Matrix = common / np.maximum(one[2] * one[3] + other[2] * other[3] - common, 1e-12)
     return result
+
+
+def neighbours(poses: Sequence[Pose], room: float = 1.0) -> list[tuple[int, int]]:
+    """The pairs of boxes that overlap when `room` times as large, by a sweep from left to right.
+
+    On the few dozen boxes of a scene, this takes a fraction of the time of `overlaps`.
+    """
+    half, pairs = room / 2, []
+    spans = [
+        (x - half * width, x + half * width, y, half * height, index)
+        for index, (x, y, width, height, _) in enumerate(poses)
+    ]
+    spans.sort()
+    for start, (_, right, y, reach, index) in enumerate(spans, 1):
+        for left, _, other_y, other_reach, other in spans[start:]:
+            if left >= right:
+                break
+            if abs(y - other_y) < reach + other_reach:
+                pairs.append((index, other))
+    return pairs
 
 
 def assign(gains: Matrix) -> list[tuple[int, int]]:

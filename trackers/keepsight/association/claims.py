@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from keepsight.pose import Pose
 from keepsight.tracker import Tracker
+from keepsight.view import View
 
 if TYPE_CHECKING:
-    from keepsight.features.cues import View
     from keepsight.longterm.tracker import LongTermTracker
 
 
@@ -24,61 +24,69 @@ class Option(NamedTuple):
 
 
 class Claim(ABC):
-    options: list[Option]
-    """The places that the target would take, the best first."""
+    pose: Pose
+    """Of the best match, which the target may not be sure enough of to take."""
+
+    @abstractmethod
+    def options(self) -> list[Option]:
+        """The places that the target would take, the best first."""
 
     @abstractmethod
     def grant(self, option: int, *, covered: bool) -> None:
-        """Take a place. A target that is partly `covered` by another learns nothing there."""
+        """Take a place. A target that is partly `covered` by another learns nothing there.
+
+        With the first option and no cover, it does just as it would alone.
+        """
 
     @abstractmethod
     def refuse(self) -> None:
-        """Hold the target where it was."""
+        """Hold the target where it was, as its options are others'."""
 
 
-def claim(tracker: Tracker, view: "View", elapsed: int) -> Claim:
+def claim(tracker: Tracker, view: View, elapsed: int) -> Claim:
     if tracker.long_term:
         return _Proposed(tracker, tracker.long_term, view, elapsed)
     return _Rehearsed(tracker, view, elapsed)
 
 
-def step(tracker: Tracker, view: "View", elapsed: int) -> None:
-    """Move a tracker on by itself."""
-    tracker.model.update(view, tracker.state, elapsed)
-
-
 class _Proposed(Claim):
     def __init__(
-        self, tracker: Tracker, model: "LongTermTracker", view: "View", elapsed: int
+        self, tracker: Tracker, model: "LongTermTracker", view: View, elapsed: int
     ) -> None:
         self._model, self._state = model, tracker.state
         self._proposal = model.propose(view, self._state, elapsed)
         matches = self._proposal.matches
-        self._accepted = list(takewhile(model.verifier.accepts, matches))
-        self.options = [Option(match.fit.pose, model.strength(match)) for match in self._accepted]
+        self.pose = matches[0].fit.pose if matches else self._state.pose
+
+    def options(self) -> list[Option]:
+        model, matches = self._model, self._proposal.matches
         if not matches:
-            self.options = [Option(self._state.pose, UNCHANGED)]
+            return [Option(self.pose, UNCHANGED)]
+        accepted = takewhile(model.verifier.accepts, matches)
+        return [Option(match.fit.pose, model.strength(match)) for match in accepted]
 
     def grant(self, option: int, *, covered: bool) -> None:
-        proposal = self._proposal._replace(matches=self._accepted[option:]) if option else None
-        self._model.commit(proposal or self._proposal, self._state, covered=covered)
+        proposal = self._proposal
+        if option:
+            proposal = proposal._replace(matches=proposal.matches[option:])
+        self._model.commit(proposal, self._state, covered=covered)
 
     def refuse(self) -> None:
-        if self.options:
-            self._model.give_way(self._proposal, self._state)
-        else:
-            self._model.commit(self._proposal, self._state)
+        self._model.give_way(self._proposal, self._state)
 
 
 class _Rehearsed(Claim):
     """A paper's method learns as it searches, so it takes its step, which may then be undone."""
 
-    def __init__(self, tracker: Tracker, view: "View", elapsed: int) -> None:
+    def __init__(self, tracker: Tracker, view: View, elapsed: int) -> None:
         self._state, self._elapsed = tracker.state, elapsed
         self._learned = [(each.values, each.values.copy()) for each in tracker.model.store.values()]
         self._before = copy(self._state)
-        step(tracker, view, elapsed)
-        self.options = [Option(self._state.pose, self._state.confidence)]
+        tracker.model.update(view, self._state, elapsed)
+        self.pose = self._state.pose
+
+    def options(self) -> list[Option]:
+        return [Option(self.pose, self._state.confidence)]
 
     def grant(self, option: int, *, covered: bool) -> None:
         if covered:

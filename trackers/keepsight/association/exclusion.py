@@ -1,75 +1,95 @@
 """One object is one target's: of two that claim the same place, the hidden one gives way."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
-import numpy as np
-
-from keepsight.association.assignment import overlaps
-from keepsight.association.claims import Claim
+from keepsight.association.assignment import neighbours
+from keepsight.association.claims import Claim, Option
 from keepsight.association.member import Member
 from keepsight.pose import Pose
+from keepsight.result import Status
 
 SAME = 0.5  # the IoU over which two boxes are on one object
 TAKEN = 0.3  # and over which a box is another's, for a target inside it or coming back
 COVERED = 1 / 3  # of its box under a stronger target's, from which a target learns nothing
 NESTED = 0.85  # of a box inside another, from which the two were given as companions
-LEEWAY = 1.3  # times the IoU that they were given with, which companions may reach
+LEEWAY = 0.1  # of IoU over that which they were given with, that companions may reach
 ELBOW_ROOM = 1.3  # in boxes: a target with so much to itself cannot meet another in one frame
 GATE = 3.0  # standard deviations from its course, beyond which only a detection finds a target
 
 
 def settle(members: Sequence[Member], claim_of: Callable[[Member], Claim], elapsed: int) -> None:
-    """Move every member on by a frame, granting their claims from the strongest down."""
-    areas = [member.tracker.state.pose.enlarged(ELBOW_ROOM, ELBOW_ROOM) for member in members]
-    crowded = np.count_nonzero(overlaps(areas, areas), axis=1) > 1
-    granted: list[tuple[Member, Pose]] = []
-    waiting: dict[Member, Claim] = {}
-    for member, has_neighbour in zip(members, crowded.tolist(), strict=True):
-        claim, state = claim_of(member), member.tracker.state
-        if (
-            has_neighbour
-            or state.misses
-            or not claim.options
-            or (claim.options[0].pose.overlap(state.pose) < SAME)
-        ):
-            waiting[member] = claim
+    """Move every member on by a frame."""
+    states = [member.tracker.state for member in members]
+    poses, misses = [state.pose for state in states], [state.misses for state in states]
+    crowded = {index for pair in neighbours(poses, ELBOW_ROOM) for index in pair}
+    contested: dict[Member, Claim] = {}
+    for index, member in enumerate(members):
+        claim = claim_of(member)
+        if index in crowded or misses[index] or claim.pose.overlap(poses[index]) < SAME:
+            contested[member] = claim
         else:  # at once, while its model is still in the CPU's cache
-            granted.append(_grant(member, claim, 0, elapsed, covered=False))
+            claim.grant(0, covered=False)
 
-    for member in sorted(waiting, key=lambda each: _rank(each, waiting[each]), reverse=True):
-        claim, most = waiting[member], TAKEN if member.tracker.state.misses else SAME
-        for option, (pose, _) in enumerate(claim.options):
-            crowding, cover = _crowding(member, pose, granted)
+    strengths = _arbitrate(members, contested, elapsed) if contested else {}
+    for member, state, last, away in zip(members, states, poses, misses, strict=True):
+        member.record.outshone = False
+        if not state.misses:
+            member.follow_course(last, away + elapsed)
+    if strengths:
+        _mark_outshone(members, strengths)
+
+
+def _arbitrate(
+    members: Sequence[Member], claims: Mapping[Member, Claim], elapsed: int
+) -> dict[Member, float]:
+    """Grant the claims from the strongest down. Returns the strength of each that is granted."""
+    placed = [each for each in members if each not in claims and not each.tracker.state.misses]
+    options, strengths = {member: claim.options() for member, claim in claims.items()}, {}
+    for member in sorted(claims, key=lambda each: _rank(each, options[each]), reverse=True):
+        claim, most = claims[member], TAKEN if member.tracker.state.misses else SAME
+        for option, (pose, strength) in enumerate(options[member]):
+            crowding, cover = _crowding(member, pose, placed)
             hidden = crowding > (TAKEN if cover > NESTED else most)
             if not hidden and _is_within_reach(member, pose, elapsed):
-                granted.append(_grant(member, claim, option, elapsed, covered=cover > COVERED))
+                claim.grant(option, covered=cover > COVERED)
+                placed.append(member)
+                strengths[member] = strength
                 break
         else:
-            claim.refuse()
+            if options[member]:
+                claim.refuse()
+            else:
+                claim.grant(0, covered=False)  # it holds itself, and may follow its own lead
+    return strengths
 
 
-def _grant(
-    member: Member, claim: Claim, option: int, elapsed: int, *, covered: bool
-) -> tuple[Member, Pose]:
-    state = member.tracker.state
-    last, away = state.pose, state.misses
-    claim.grant(option, covered=covered)
-    member.follow_course(last, away + elapsed)
-    return member, state.pose
-
-
-def _crowding(
-    member: Member, pose: Pose, granted: list[tuple[Member, Pose]]
-) -> tuple[float, float]:
+def _crowding(member: Member, pose: Pose, placed: Sequence[Member]) -> tuple[float, float]:
     """The greatest IoU with another's box, and the greatest share of it that one covers."""
     crowding = cover = 0.0
     x, y, width, height, _ = pose
-    for other, box in granted:
+    for other in placed:
+        box = other.tracker.state.pose
         if 2 * abs(box.x - x) < box.width + width and 2 * abs(box.y - y) < box.height + height:
             iou = pose.overlap(box)
             if not _belong_together(member, other, iou):
                 crowding, cover = max(crowding, iou), max(cover, _share_in(pose, box))
     return crowding, cover
+
+
+def _mark_outshone(members: Sequence[Member], strengths: Mapping[Member, float]) -> None:
+    """Two boxes can be on one object well before they overlap by `SAME`.
+
+    So the nearer they come to that, the more like itself the weaker must look to be believed.
+    """
+    tracking = [each for each in members if each.tracker.state.status is Status.TRACKING]
+    for pair in neighbours([each.tracker.state.pose for each in tracking]):
+        weaker, other = sorted(
+            (tracking[i] for i in pair), key=lambda m: strengths.get(m, math.inf)
+        )
+        iou = weaker.tracker.state.pose.overlap(other.tracker.state.pose)
+        if strengths.get(weaker, 1.0) < iou / SAME and not _belong_together(weaker, other, iou):
+            weaker.record.outshone = True
 
 
 def introduce(newcomers: Sequence[Member], members: Mapping[str, Member]) -> None:
@@ -88,9 +108,11 @@ def introduce(newcomers: Sequence[Member], members: Mapping[str, Member]) -> Non
             iou = pose.overlap(state.pose)
             if _is_nested(pose, state.pose) and (iou <= SAME or old or other in newcomers):
                 member.record.companions[other.id] = iou
-            elif iou > SAME and other not in newcomers and not member.record.detected:
-                state.hold(1, left=False)
-                state.confidence = 0.0
+            elif other not in newcomers and not member.record.detected:
+                other.record.outshone |= iou > TAKEN
+                if iou > SAME:
+                    state.hold(1, left=False)
+                    state.confidence = 0.0
 
 
 def part_companions(members: Mapping[str, Member]) -> None:
@@ -105,18 +127,18 @@ def part_companions(members: Mapping[str, Member]) -> None:
             }
 
 
-def _rank(member: Member, claim: Claim) -> tuple[bool, bool, float]:
+def _rank(member: Member, options: list[Option]) -> tuple[bool, bool, float]:
     """One that stays where it was in sight goes before one that arrives, whatever their looks."""
-    if not claim.options:
+    if not options:
         return False, False, 0.0
-    state, (pose, strength) = member.tracker.state, claim.options[0]
+    state, (pose, strength) = member.tracker.state, options[0]
     stays = not state.misses and pose.overlap(state.pose) > 0
     return stays, not member.record.absent, strength
 
 
 def _belong_together(one: Member, other: Member, iou: float) -> bool:
     given = one.record.companions.get(other.id) or other.record.companions.get(one.id)
-    return given is not None and iou <= max(given * LEEWAY, TAKEN)
+    return given is not None and iou <= max(given + LEEWAY, TAKEN)
 
 
 def _share_in(pose: Pose, other: Pose) -> float:

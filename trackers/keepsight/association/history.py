@@ -47,34 +47,37 @@ class History(deque[Moment]):
 
 
 def picture_size(frame: Size) -> Size:
-    scale = min(math.sqrt(PICTURE_BYTES / (frame.width * frame.height)), 1.0)
-    width = min(max(int(frame.width * scale), 1), PICTURE_BYTES)
-    return Size(width, min(max(int(frame.height * scale), 1), PICTURE_BYTES // width))
+    step = _step(frame)
+    return Size(max(frame.width // step, 1), max(frame.height // step, 1))
 
 
 def picture_of(pixels: Pixels) -> Picture:
-    """Of the green channel, which is the same in every order of colours."""
-    import cv2  # not worth its import time without a detector
+    """Every so many pixels of the green channel, which is the same in every order of colours.
 
-    size = picture_size(Size(pixels.shape[1], pixels.shape[0]))
-    if pixels.strides[2] < 0:
-        pixels = pixels[..., ::-1]  # OpenCV would copy it
-    small = cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)
-    return np.ascontiguousarray(small if small.ndim == 2 else small[..., 1], np.uint8)
+    Filtering them would take several times as long, and carries boxes no better.
+    """
+    rows, columns, channels = pixels.shape
+    step, (width, height) = _step(Size(columns, rows)), picture_size(Size(columns, rows))
+    picture: Picture = pixels[: height * step : step, : width * step : step, min(channels - 1, 1)]
+    return picture.copy()
+
+
+def _step(frame: Size) -> int:
+    return math.ceil(max(math.sqrt(math.prod(frame) / PICTURE_BYTES), max(frame) / PICTURE_BYTES))
 
 
 def carry(poses: Sequence[Pose], moments: Sequence[Moment]) -> list[Pose]:
     """Move boxes from the first moment to the last, by the median optical flow inside each."""
-    import cv2
+    import cv2  # not worth its import time without a detector
 
     if not poses:
         return []
     frame, boxes = moments[-1].size, np.array(poses)
-    scale = np.divide(picture_size(frame), frame)
+    scale = 1 / _step(frame)
     centres, spread = boxes[:, :2] * scale, boxes[:, None, 2:4] * scale * _POINTS
     pictures = [each.picture for each in moments if each.picture is not None and each.size == frame]
     for before, after in pairwise(pictures):
-        points = (centres[:, None] + spread - 0.5).astype(np.float32).reshape(-1, 2)
+        points = (centres[:, None] + spread).astype(np.float32).reshape(-1, 2)
         moved, found, _ = cv2.calcOpticalFlowPyrLK(
             before, after, points, points.copy(), winSize=_FLOW_WINDOW, maxLevel=_FLOW_LEVELS
         )

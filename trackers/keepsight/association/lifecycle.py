@@ -1,26 +1,22 @@
 """What detections do to a target: correct it, confirm it, or let it end."""
 
-from typing import TYPE_CHECKING
-
 from keepsight.association.matching import Sighting
 from keepsight.association.member import Member, counted
 from keepsight.association.settings import Settings
 from keepsight.pose import Pose
 from keepsight.result import Status
 from keepsight.target import OVERHANG, TargetState
-
-if TYPE_CHECKING:
-    from keepsight.features.cues import View
+from keepsight.view import View
 
 GAIN = 0.6  # of the way to its detection that a box moves: both are a little off
 AGREED = 0.8  # the IoU between them over which there is nothing new to learn
 ASTRAY = 0.5  # and under which the detection alone is believed
 CONFIRMED = 0.9  # the least confidence that a target has just after its detection
 GRACE = 10  # frames for which the tracker is trusted, however often the detector runs
-DOUBTED = 0.25  # the most confidence that a target has while the detector keeps missing it
+DOUBTED = 0.25  # the most confidence that a target has while it is followed in the shadows
 
 
-def correct(member: Member, sighting: Sighting, view: "View") -> None:
+def correct(member: Member, sighting: Sighting, view: View) -> None:
     """Move a target to its detection. It keeps what it has learned."""
     state, model, pose = member.tracker.state, member.tracker.long_term, sighting.pose
     last, away = state.pose, state.misses
@@ -47,9 +43,16 @@ def count_run(member: Member, sighting: Sighting | None, *, new: bool) -> None:
 
 
 def status_of(member: Member, settings: Settings) -> Status:
-    """A target that the detector keeps missing is followed in the shadows, as `occluded`."""
+    """One that the detector keeps missing is followed in the shadows, as `occluded`.
+
+    So is one that is outshone, unless the detector's last run saw it as an object of its own.
+    """
     record, status = member.record, member.tracker.state.status
-    if not record.detected or status is not Status.TRACKING:
+    if status is not Status.TRACKING:
+        return status
+    if record.outshone and (record.unconfirmed or not record.confirmations):
+        return Status.OCCLUDED
+    if not record.detected:
         return status
     if record.confirmations < 2:
         doubted = record.unconfirmed > 0

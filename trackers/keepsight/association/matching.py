@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,7 @@ from keepsight.detections import Detections
 from keepsight.errors import BoxError, DetectionsError
 from keepsight.geometry import Size, checked_box
 from keepsight.pose import Pose
-
-if TYPE_CHECKING:
-    from keepsight.features.cues import View
+from keepsight.view import View
 
 LEAST_OVERLAP = 0.3  # the IoU that a detection needs with a target in sight
 REPEAT = 0.7  # and over which two detections are of one object
@@ -57,7 +55,7 @@ def match(
     members: Sequence[Member],
     sightings: Sequence[Sighting],
     moments: Sequence[Moment],
-    view: "View",
+    view: View,
 ) -> tuple[dict[Member, Sighting], list[Sighting]]:
     """Each target's detection, and those left over. All are moved on to the last of `moments`."""
     matched: dict[Member, Sighting] = {}
@@ -99,7 +97,7 @@ def distinct(sightings: Sequence[Sighting], others: Sequence[Sighting]) -> list[
     return [each for row, each in enumerate(sightings) if row not in repeats]
 
 
-def _near(members: Sequence[Member], sightings: Sequence[Sighting], view: "View") -> Matrix:
+def _near(members: Sequence[Member], sightings: Sequence[Sighting], view: View) -> Matrix:
     """Targets in sight and hidden ones compete together, since a tracker may have changed objects.
 
     Looks are compared only where overlap leaves a doubt.
@@ -125,9 +123,7 @@ def _near(members: Sequence[Member], sightings: Sequence[Sighting], view: "View"
     return gains
 
 
-def _further_afield(
-    members: Sequence[Member], sightings: Sequence[Sighting], view: "View"
-) -> Matrix:
+def _further_afield(members: Sequence[Member], sightings: Sequence[Sighting], view: View) -> Matrix:
     """For a tracker that has slipped off its object, or a lost one that has left its course."""
     rows = [
         _by_course(each, sightings, agreeing, view, math.inf if each.tracker.state.misses else GATE)
@@ -140,7 +136,7 @@ def _by_course(
     member: Member,
     sightings: Sequence[Sighting],
     agreeing: NDArray[np.bool_],
-    view: "View",
+    view: View,
     gate: float,
 ) -> Matrix:
     """The further from a target's course a detection is, the more it must look like it."""
@@ -157,7 +153,7 @@ def _by_course(
     return gains
 
 
-def _resemblance(member: Member, pose: Pose, view: "View") -> float:
+def _resemblance(member: Member, pose: Pose, view: View) -> float:
     model = member.tracker.long_term
     return model.resemblance(view, pose) if model else NO_RESEMBLANCE
 

@@ -2,12 +2,11 @@
 
 import zlib
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from keepsight.association import exclusion, lifecycle
-from keepsight.association.claims import claim, step
+from keepsight.association.claims import claim
 from keepsight.association.matching import Sighting, match
 from keepsight.association.member import Member, counted
 from keepsight.association.scene import Scene
@@ -15,18 +14,17 @@ from keepsight.association.settings import Settings
 from keepsight.detections import Detections
 from keepsight.result import Status
 from keepsight.tracker import Tracker
-
-if TYPE_CHECKING:
-    from keepsight.features.cues import View
+from keepsight.view import View
 
 
-def track(scene: Scene, view_of: Callable[[Tracker], "View"], elapsed: int) -> None:
+def track(scene: Scene, view_of: Callable[[Tracker], View], elapsed: int) -> None:
     """`view_of` gives the pixels of a tracker's window. It is called once for each."""
     members = list(scene.members.values())
     if len(members) == 1 and not members[0].record.detected:
         tracker = members[0].tracker
         last, away = tracker.state.pose, tracker.state.misses
-        step(tracker, view_of(tracker), elapsed)
+        tracker.model.update(view_of(tracker), tracker.state, elapsed)
+        members[0].record.outshone = False
         if not tracker.state.misses:
             members[0].follow_course(last, away + elapsed)
     elif members:
@@ -37,7 +35,7 @@ def track(scene: Scene, view_of: Callable[[Tracker], "View"], elapsed: int) -> N
 
 def detect(
     scene: Scene,
-    view: "View",
+    view: View,
     detections: Detections,
     sightings: list[Sighting],
     placed: Collection[Member],
