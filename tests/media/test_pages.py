@@ -75,7 +75,7 @@ def test_an_imagej_stack_that_is_no_plain_video_is_refused(tmp_path, axes, cause
 
 
 @pytest.mark.filterwarnings("ignore:Corrupt EXIF", "ignore:Truncated File")
-@pytest.mark.parametrize("name", ["a.tif", "a.png", "a.webp"])
+@pytest.mark.parametrize("name", ["a.tif", "a.png", "a.webp", "a.gif"])
 @pytest.mark.parametrize("share", [0.3, 0.5, 0.501, 0.8])
 def test_a_truncated_file_is_not_taken_for_a_short_one(tmp_path, name, share):
     path = save(tmp_path / name)
@@ -96,6 +96,14 @@ def test_an_animation_has_each_frame_at_its_own_time(tmp_path, name):
 def test_pages_are_known_by_their_content(tmp_path, kind, name):
     path = save(tmp_path / name, format=kind, lossless=True)
     assert list(map(number_in, open_source(path))) == list(range(12))
+
+
+@pytest.mark.parametrize("name", ["a.gif", "a.png", "a.webp"])
+@pytest.mark.parametrize("options", [{}, {"duration": 10}])
+def test_frames_without_a_delay_are_shown_as_in_a_browser(tmp_path, name, options):
+    source = open_source(save(tmp_path / name, lossless=True, **options))
+    frames = [(frame.time, number_in(frame.read())) for frame in source.frames()]
+    assert frames == [(number / 10, number) for number in range(12)]
 
 
 def test_an_animated_png_s_still_is_no_frame(tmp_path):

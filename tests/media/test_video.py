@@ -56,6 +56,15 @@ def test_frames_are_numbered_timed_and_counted_alike_from_any_start(tmp_path, na
         assert timeline(path, start) == steady(range(start, 45))
 
 
+def test_a_key_frame_that_shares_its_time_shifts_no_number(tmp_path):
+    def share(packets):
+        packets[10].pts = packets[10].dts = packets[9].pts
+        return packets
+
+    source = encode(tmp_path / "a.mkv", 30, options={"x264-params": "bframes=0:keyint=5"})
+    assert timeline(remux(source, tmp_path / "b.mkv", share), 17) == steady(range(17, 30))
+
+
 def test_a_late_start_counts_the_damaged_frames_before_it(tmp_path):
     path = damage(encode(tmp_path / "a.mp4", 45), *range(20))
     assert timeline(path, 35) == steady(range(35, 45))

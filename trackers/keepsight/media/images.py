@@ -17,6 +17,8 @@ from keepsight.geometry import Size
 from keepsight.media import jpeg
 
 MAX_PIXELS = 8192 * 8192
+DAMAGE = (SyntaxError, OSError, ValueError, IndexError, struct.error)
+"""What Pillow raises for a bad file."""
 
 # OpenCV would also decode TIFF, AVIF and more, which a server should not take from strangers.
 _READERS: dict[str, Callable[[io.BytesIO], Image.Image]] = {
@@ -25,7 +27,6 @@ _READERS: dict[str, Callable[[io.BytesIO], Image.Image]] = {
     "WebP": WebPImagePlugin.WebPImageFile,
     "BMP": BmpImagePlugin.BmpImageFile,
 }
-_DAMAGE = (SyntaxError, OSError, ValueError, IndexError, struct.error)
 _PNG_HEADER_BYTES, _BMP_HEADER_BYTES = 33, 2048
 _PNG_MAX_CHUNKS = 100_000  # an encoder writes about 8 kB in each
 _PNG_CHUNK = struct.Struct(">I4s")
@@ -83,7 +84,7 @@ def inspect_image(data: bytes | memoryview) -> ImageInfo:
             size, cost = _read_header(kind, data[:_BMP_HEADER_BYTES])[0], (6, 2)
         else:
             size, cost = _webp_size(data), (11, 20)
-    except _DAMAGE:
+    except DAMAGE:
         raise _damaged(kind) from None
     pixels, (bytes_each, nanoseconds_each) = size.width * size.height, cost
     copies = len(data) if kind == "PNG" else 0  # without its extras

@@ -1,4 +1,4 @@
-"""Image files that may hold many frames: TIFF stacks, and animated PNG and WebP."""
+"""Image files that may hold many frames: TIFF stacks, and animated GIF, PNG and WebP."""
 
 import io
 import re
@@ -17,10 +17,10 @@ from PIL import Image, ImageOps, ImageSequence, TiffImagePlugin, UnidentifiedIma
 from keepsight.errors import FrameError
 from keepsight.geometry import Size
 from keepsight.media.base import Frame, Source, TimedFrame, TimedFrames
-from keepsight.media.images import MAX_PIXELS, Levels, check_pixels, stretch
+from keepsight.media.images import DAMAGE, MAX_PIXELS, Levels, check_pixels, stretch
 
-_FORMATS = ("TIFF", "PNG", "WEBP")
-_DAMAGE = (OSError, SyntaxError, ValueError, TypeError, EOFError, Image.DecompressionBombError)
+_FORMATS = ("TIFF", "PNG", "WEBP", "GIF")
+_DAMAGE = (*DAMAGE, TypeError, EOFError, Image.DecompressionBombError)
 _SUBFILE_TYPE, _THUMBNAIL = 254, 1
 _UNSTATED_SECONDS = 0.1  # how long browsers show a frame whose delay is 10 ms or less
 
@@ -61,7 +61,7 @@ class Pages(Source):
 
 
 def has_pages(path: Path) -> bool:
-    """Whether it is a TIFF or an animation, whatever its name. FFmpeg would read one page of it."""
+    """Whether it is a TIFF or an animation, whatever its name. FFmpeg would miss pages."""
     if not path.is_file():  # a pipe can be read only once
         return False
     try:

@@ -2,6 +2,7 @@
 
 import bisect
 import re
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
@@ -122,4 +123,7 @@ class Video(Source):
                     frames.append(packet.pts)
                     if packet.is_keyframe:
                         keys.append(packet.pts)
-            return None if container.damages else _Index(sorted(frames), sorted(keys))
+            if container.damages:
+                return None
+        sharing = Counter(frames)  # a timestamp that several frames have tells no frame's number
+        return _Index(sorted(frames), sorted(key for key in keys if sharing[key] == 1))
