@@ -2,8 +2,9 @@
 
 from keepsight.detections import Detections
 from keepsight.errors import KeepsightError
-from keepsight.geometry import Box, Size, Window
+from keepsight.geometry import Box, ScaledWindow, Size, Window
 from keepsight.multi import MultiTracker, Target
+from keepsight.parts import Part
 from keepsight.result import Result, Status
 from keepsight.tracker import Tracker, create, restore, warm_up
 
@@ -12,7 +13,9 @@ __all__ = [
     "Detections",
     "KeepsightError",
     "MultiTracker",
+    "Part",
     "Result",
+    "ScaledWindow",
     "Size",
     "Status",
     "Target",

@@ -42,6 +42,40 @@ class Window(NamedTuple):
         bottom = max(self.y + self.height, other.y + other.height)
         return Window(left, top, right - left, bottom - top)
 
+    def shared_area(self, other: "Window") -> int:
+        across = min(self.x + self.width, other.x + other.width) - max(self.x, other.x)
+        down = min(self.y + self.height, other.y + other.height) - max(self.y, other.y)
+        return across * down if across > 0 and down > 0 else 0
+
+
+class ScaledWindow(NamedTuple):
+    """A window, and the size in pixels to which it may be shrunk."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+    columns: int
+    rows: int
+    dx: int = 0
+    """This and the next are how far it has been moving, in pixels a frame."""
+    dy: int = 0
+
+    @property
+    def window(self) -> Window:
+        return Window(self.x, self.y, self.width, self.height)
+
+    @property
+    def pixels(self) -> int:
+        return self.columns * self.rows
+
+    def union(self, other: "ScaledWindow") -> "ScaledWindow":
+        """At the finer of their resolutions each way."""
+        x, y, width, height = self.window.union(other.window)
+        columns = max(width * self.columns / self.width, width * other.columns / other.width)
+        rows = max(height * self.rows / self.height, height * other.rows / other.height)
+        return ScaledWindow(x, y, width, height, math.ceil(columns), math.ceil(rows))
+
 
 def as_box(values: Iterable[float]) -> Box | None:
     """None unless they are four numbers. Text is not, though four digits would pass for them."""

@@ -3,13 +3,13 @@
 import reprlib
 from collections.abc import Mapping
 from functools import partial, reduce
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from keepsight import catalog
 from keepsight.association import lifecycle, update
-from keepsight.association.history import Moment, picture_of
+from keepsight.association.history import Moment, picture_of, picture_size
 from keepsight.association.matching import Sighting, sightings_of
 from keepsight.association.member import MAX_ID_LENGTH, Member
 from keepsight.association.roster import Changes, Roster
@@ -24,16 +24,13 @@ from keepsight.errors import (
     SnapshotError,
     WindowError,
 )
-from keepsight.frames import checked_origin, checked_pixels, crop
-from keepsight.geometry import Box, Size, Window
-from keepsight.native.arrays import Pixels
+from keepsight.frames import checked_origin
+from keepsight.geometry import Box, ScaledWindow, Size, Window
+from keepsight.parts import Part, checked_parts, overview, view_of, windows_of
 from keepsight.result import Status
 from keepsight.snapshots import scene as snapshot
 from keepsight.target import MAX_COUNT
 from keepsight.tracker import Frame, Tracker, checked_elapsed, checked_seed
-
-if TYPE_CHECKING:
-    from keepsight.features.cues import View
 
 
 class Target(NamedTuple):
@@ -104,7 +101,7 @@ class MultiTracker:
 
     def update(
         self,
-        frame: Frame,
+        frame: Frame | list[Part],
         *,
         set: Changes | None = None,
         detections: Detections | None = None,
@@ -114,63 +111,66 @@ class MultiTracker:
         """Find every target in the next frame, and then apply `set` and `detections`.
 
         Frames are numbered from 0, unless `seq` says otherwise: a gap in it widens the search.
-        With `origin`, `frame` is only the part from that x and y, and must cover `window()`.
+        A list of parts must hold `windows()`. With `origin`, `frame` is the one part, unshrunk.
         """
-        scene, pixels, changes = self.scene, checked_pixels(frame), _checked_changes(set)
+        scene, changes = self.scene, _checked_changes(set)
         seq = scene.seq + 1 if seq is None else self._checked_seq(seq)
         elapsed = min(seq - scene.seq, MAX_COUNT)
-        size = Size(pixels.shape[1], pixels.shape[0]) if origin is None else scene.size
-        if origin is not None:
-            part = self._checked_part(pixels, origin, changes, detections)
-            needed = self.window(elapsed)
-            if (scene.members or self._keeps_pictures) and not part.covers(needed):
-                raise WindowError(
-                    f"the part given, {tuple(part)}, does not cover the window {tuple(needed)} "
-                    "(x, y, width, height); give that, or the whole frame"
-                )
+        if parts := self._checked_parts(frame, origin, changes, detections):
+            trackers = [member.tracker for member in scene.members.values()]
+            views = {tracker: view_of(tracker, parts, elapsed) for tracker in trackers}
+            size, whole = scene.size, parts[0]
+            if self._keeps_pictures:
+                whole = Part(Window(0, 0, *size), overview(parts, self._picture_window()))
+        else:
+            views, whole = {}, Part.whole(frame)
+            size = Size(*whole.window[2:])
         sightings = self._sightings(detections, seq, size)
-        prepared = self._roster.prepare(scene, pixels, changes)
+        prepared = self._roster.prepare(scene, whole.pixels, changes)
 
         # Nothing can be refused from here on.
         scene.begin(seq, size)
-        update.track(scene, lambda each: _view(pixels, each.window(elapsed), origin), elapsed)
+        update.track(
+            scene, lambda each: views.get(each) or whole.view(each.window(elapsed)), elapsed
+        )
         placed = self._roster.apply(scene, prepared)  # afterwards, as in `amend`
         scene.uses_detector |= detections is not None or not (scene.history or scene.members)
-        picture = picture_of(pixels) if self._keeps_pictures else None
+        picture = picture_of(whole.pixels) if self._keeps_pictures else None
         scene.history.keep(Moment(seq, size, {}, picture), self.settings.max_lateness)
         if detections is not None:
-            self._detect(pixels, detections, sightings, placed)
+            self._detect(whole, detections, sightings, placed)
         update.finish(scene, self.settings, elapsed)
         return self.targets
 
     def amend(
         self,
-        frame: Frame,
+        frame: Frame | list[Part],
         *,
         set: Changes | None = None,
         detections: Detections | None = None,
         origin: tuple[int, int] | None = None,
     ) -> list[Target]:
         """Apply `set` and `detections` to the last frame, given again. Twice does as once does."""
-        scene, pixels = self.scene, checked_pixels(frame)
-        size = Size(pixels.shape[1], pixels.shape[0])
+        scene = self.scene
         changes = {
             name: box
             for name, box in _checked_changes(set).items()
             if box is not None or name in scene.members
         }
-        if origin is not None or scene.seq < 0:
-            self._checked_part(pixels, origin or (0, 0), changes, detections)
-        elif size != scene.size:
+        self._check_started()
+        parts = self._checked_parts(frame, origin, changes, detections)
+        whole = parts[0] if parts else Part.whole(frame)
+        size = Size(*whole.window[2:])
+        if not parts and size != scene.size:
             raise FrameError(
                 f"frame {scene.seq} was {scene.size.width}×{scene.size.height}, but its correction "
                 f"is {size.width}×{size.height}; give the same frame, or this one with a later seq"
             )
         sightings = self._sightings(detections, scene.seq, size)
-        placed = self._roster.apply(scene, self._roster.prepare(scene, pixels, changes))
+        placed = self._roster.apply(scene, self._roster.prepare(scene, whole.pixels, changes))
         if detections is not None and not update.is_repeat(scene, detections):
             scene.uses_detector = True
-            self._detect(pixels, detections, sightings, placed)
+            self._detect(whole, detections, sightings, placed)
         update.finish(scene, self.settings, 0)
         return self.targets
 
@@ -180,6 +180,17 @@ class MultiTracker:
         if self._keeps_pictures or not members:
             return Window(0, 0, *self.scene.size)
         return reduce(Window.union, [member.tracker.window(elapsed) for member in members])
+
+    def windows(self, elapsed: int = 1) -> list[ScaledWindow]:
+        """What `window` has around each target, and how far that may be shrunk.
+
+        With a detector, the first is a small picture of the whole frame.
+        """
+        elapsed, members = checked_elapsed(elapsed), self.scene.members.values()
+        own = [each for member in members for each in windows_of(member.tracker, elapsed)]
+        if self.scene.seq >= 0 and (self._keeps_pictures or not members):
+            return [self._picture_window(), *own]
+        return own
 
     def snapshot(self) -> bytes:
         """All of its state, for `MultiTracker.restore`."""
@@ -211,17 +222,20 @@ class MultiTracker:
     def _keeps_pictures(self) -> bool:
         return self.scene.uses_detector and self.settings.max_lateness > 0
 
+    def _picture_window(self) -> ScaledWindow:
+        return ScaledWindow(0, 0, *self.scene.size, *picture_size(self.scene.size))
+
     def _detect(
         self,
-        pixels: Pixels,
+        whole: Part,
         detections: Detections,
         sightings: list[Sighting],
         placed: list[Member],
     ) -> None:
-        view = _view(pixels, Window(0, 0, *self.scene.size))
+        view = whole.view(whole.window)
         matched, unmatched = update.detect(self.scene, view, detections, sightings, placed)
         newcomers = [each for each in unmatched if each.score >= self.settings.start_score]
-        self._roster.admit(self.scene, pixels, newcomers, matched)
+        self._roster.admit(self.scene, whole.pixels, newcomers, matched)
 
     def _target(self, member: Member) -> Target:
         box, angle, confidence, own_status = member.tracker.result
@@ -255,28 +269,32 @@ class MultiTracker:
             )
         return int(seq)
 
-    def _checked_part(
-        self,
-        pixels: Pixels,
-        origin: tuple[int, int],
-        changes: Changes,
-        detections: Detections | None,
-    ) -> Window:
+    def _check_started(self) -> None:
         if self.scene.seq < 0:
             raise NotStartedError("there is no frame yet: call update with a whole one first")
+
+    def _checked_parts(
+        self,
+        frame: Frame | list[Part],
+        origin: tuple[int, int] | None,
+        changes: Changes,
+        detections: Detections | None,
+    ) -> list[Part]:
+        """There are none if the frame is whole."""
+        if origin is None and not (
+            isinstance(frame, list) and frame and isinstance(frame[0], Part)
+        ):
+            return []
+        self._check_started()
         if detections is not None or any(box is not None for box in changes.values()):
             raise WindowError(
-                "a frame that sets a box or has detections must be whole: give it without origin"
+                "a frame that sets a box or has detections must be whole: "
+                "give it without origin or parts"
             )
-        size = Size(pixels.shape[1], pixels.shape[0])
-        return Window(*checked_origin(origin, size, self.scene.size), *size)
-
-
-def _view(pixels: Pixels, window: Window, origin: tuple[int, int] | None = None) -> "View":
-    from keepsight.features.cues import View  # here, as clients must not load numba
-
-    (x, y, width, height), (left, top) = window, origin or (0, 0)
-    return View(crop(pixels, x - left, y - top, width, height), (x, y))
+        if origin is None:
+            return checked_parts(frame, self.scene.size)
+        (_, _, *size), pixels = Part.whole(frame)
+        return [Part(Window(*checked_origin(origin, Size(*size), self.scene.size), *size), pixels)]
 
 
 def _checked_changes(changes: Changes | None) -> Changes:

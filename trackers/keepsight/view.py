@@ -6,6 +6,9 @@ from keepsight.geometry import Window
 from keepsight.native.arrays import Pixels
 from keepsight.pose import Pose
 
+RIM = 0.2
+"""The share of a search window's width and height that shrunk pixels may lack."""
+
 
 class View(NamedTuple):
     """The pixels of a window, and their place in the frame."""
@@ -27,5 +30,5 @@ class View(NamedTuple):
         """The view in which to read an enlarged pose. The detail may lack the rim of that."""
         if self.detail is None:
             return self
-        needed = pose.enlarged(wider * 0.8, taller * 0.8).bounds(self.window)
+        needed = pose.enlarged(wider * (1 - RIM), taller * (1 - RIM)).bounds(self.window)
         return self.detail if self.detail.window.covers(needed) else self
