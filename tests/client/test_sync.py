@@ -70,11 +70,10 @@ def test_exact_windows_give_the_boxes_of_whole_frames(server_url, clip, encoding
         assert boxes_of(results) == clip.boxes
 
 
-@pytest.mark.parametrize("depth", [1, 8])
-def test_jpeg_windows_give_the_boxes_of_whole_jpegs(server_url, clip, depth):
+def test_without_windows_jpeg_gives_the_boxes_of_whole_jpegs(server_url, clip):
     pixels = [decoded(encoded(f, ".jpg", cv2.IMWRITE_JPEG_QUALITY, 90)) for f in clip.frames]
-    with Client(server_url, encoding="jpeg") as client:
-        results = client.open(clip.frames[0], clip.box).stream(clip.frames[1:], depth=depth)
+    with Client(server_url, encoding="jpeg", windows=False) as client:
+        results = client.open(clip.frames[0], clip.box).stream(clip.frames[1:])
         assert boxes_of(results) == library_boxes(pixels, clip.box)
 
 
@@ -85,7 +84,7 @@ def test_windows_are_a_small_part_of_a_large_frame(client):
     assert session.bytes_sent < 3 * clip.frames[0].nbytes / 10
 
 
-def test_a_window_that_proves_too_small_is_sent_again_whole(serve):
+def test_a_window_that_proves_too_small_is_sent_again(serve):
     url, frames = serve(), Clip(60, occluder=False)
     fast = frames.frames[::4]
     with Client(url) as client:

@@ -1,6 +1,6 @@
 import json
 
-from keepsight import Box, Status, Window
+from keepsight import Box, ScaledWindow, Status, Window
 from keepsight_service.protocol import FrameResult, Target, Timing, parse_message, to_json
 
 RESULT = FrameResult(
@@ -8,6 +8,7 @@ RESULT = FrameResult(
     timestamp=None,
     targets=[Target("0", Box(0.1 + 0.2, 97.0, 25.0, 101.0), 0.0, 0.93, Status.TRACKING)],
     window=Window(48, 35, 150, 226),
+    windows=[ScaledWindow(48, 35, 150, 226, 150, 81, 2, -1)],
     dropped=[],
     timing=Timing(0.02, 0.21, 0.48, 0.74),
 )
@@ -29,6 +30,10 @@ def test_a_result_has_the_documented_shape():
             }
         ],
         "window": {"x": 48, "y": 35, "width": 150, "height": 226},
+        "windows": [
+            {"x": 48, "y": 35, "width": 150, "height": 226}
+            | {"columns": 150, "rows": 81, "dx": 2, "dy": -1}
+        ],
         "removed": [],
         "dropped": [],
         "timing": {"queue_ms": 0.02, "decode_ms": 0.21, "track_ms": 0.48, "total_ms": 0.74},

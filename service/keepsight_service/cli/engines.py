@@ -103,6 +103,7 @@ class OnServer:
             timestamp=frame.time,
             targets=session.info.targets,
             window=session.info.window,
+            windows=session.info.windows,
             dropped=[],
             timing=session.info.timing,
         )

@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from keepsight import Detections, KeepsightError, Size
+from keepsight import Detections, KeepsightError, ScaledWindow, Size
 from keepsight.association.settings import split_settings
 from keepsight.errors import WindowError
 from keepsight_service.client.detector import BackgroundDetector
@@ -26,11 +26,12 @@ from keepsight_service.client.frames import (
     Image,
     checked_image,
     encode,
-    part_to_send,
+    encode_parts,
     size_of,
 )
 from keepsight_service.client.liveness import Liveness
 from keepsight_service.client.options import Options
+from keepsight_service.client.parts import Request, Requests, plan_parts
 from keepsight_service.client.replay import Position, Replay
 from keepsight_service.protocol import (
     Code,
@@ -55,10 +56,14 @@ class _Pending:
     frame: Frame
     tag: str
     whole: bool
+    ahead: int
+    """How many frames may be unanswered when it is sent."""
     borrowed: bool
     """Whether its image is still the caller's own array."""
     found: Detections | None = None
     """By the background detector, in an earlier frame."""
+    recut: bool = False
+    """Whether its parts have been refused once."""
     # Set when it is sent:
     after: Position = _UNSENT
     seq: int = -1
@@ -75,8 +80,7 @@ class Conversation:
         self._max_message_bytes = info.max_message_bytes
         self._position = Position(info.seq, None)
         self._last_is_foreign = False
-        self._window = info.window
-        self._size: Size | None = Size(info.width, info.height)
+        self._requests = Requests(Request(info.seq, Size(info.width, info.height), info.windows))
         self._tag_prefix, self._tag_numbers = secrets.token_urlsafe(6), itertools.count()
         self._abandoned_tags: set[str] = set()
         self._unsent: deque[_Pending] = deque()
@@ -139,7 +143,7 @@ class Conversation:
         tag = f"{self._tag_prefix}{next(self._tag_numbers)}"
         found = None if frame.detections else self.detector.collect()
         whole = not self._options.windows or bool(frame.set or frame.detections or found)
-        self._unsent.append(_Pending(frame, tag, whole, borrowed=is_array, found=found))
+        self._unsent.append(_Pending(frame, tag, whole, self._depth - 1, is_array, found))
         if self._depth > 1 or self.pending > 1:
             self.copy_arrays()
 
@@ -235,23 +239,33 @@ class Conversation:
         seq, size = _seq_of(item, after.seq), size_of(image)
         if seq == self.seq and self._last_is_foreign:
             raise ServiceError(Code.STALE_SEQ, f"another client sent frame {seq}; send a later one")
-        same_size = size == self._size and (not before or size == before.size)
-        part = None
-        if size and same_size and seq == after.seq + 1 and not item.whole:
-            part = part_to_send(self._window, size, len(self._in_flight), encoding)
+        parts = self._parts(item, size, after.seq, seq)
         order = {"seq": seq, "tag": item.tag, "after": after.seq, "after_tag": after.tag}
         if item.found and not self.detector.is_in_time(item.found, seq):
             item.found = None
         changes = {"set": frame.set, "detections": frame.detections or item.found}
-        message = encode(image, encoding, part, **order, **changes, timestamp=frame.timestamp)
+        if parts and isinstance(image, np.ndarray):
+            message = encode_parts(image, encoding, parts, **order, timestamp=frame.timestamp)
+        else:
+            message = encode(image, encoding, **order, **changes, timestamp=frame.timestamp)
         check_message_size(len(message), self._max_message_bytes)
         self.detector.offer(frame.image, seq)
         item.after, item.seq, item.size, item.message = after, seq, size, message
 
+    def _parts(self, item: _Pending, size: Size | None, after: int, seq: int) -> list[ScaledWindow]:
+        shrink = self._options.encoding == "jpeg"
+        # Boxes depend a little on how shrunk parts are cut, so that must not depend on how soon
+        # replies come: the result used is the latest that is sure to have come.
+        request = self._requests.before(item.ahead - len(self._in_flight) if shrink else 0)
+        last_size = self._in_flight[-1].size if self._in_flight else self._requests[-1].size
+        if item.whole or not size == last_size == request.size:
+            return []
+        return plan_parts(request, after, seq, shrink=shrink)
+
     def _accept(self, item: _Pending, result: FrameResult) -> None:
         if result.tag == item.tag:  # or it only asked for the last result again
             self._position, self._last_is_foreign = Position(result.seq, item.tag), False
-            self._window, self._size = result.window, item.size
+            self._requests.append(Request(result.seq, item.size, result.windows))
             self._replay.add(item.after, item.message, result.checkpoint)
         result.tag = None
         self._outcomes.append(result)
@@ -260,8 +274,10 @@ class Conversation:
     def _refuse(self, error: ErrorMessage) -> None:
         self._refusals_to_skip = len(self._in_flight) - 1
         self._rewind()
-        if error.code == WindowError.code and not self._unsent[0].whole:
-            self._unsent[0].whole = True
+        if error.code == WindowError.code and not (item := self._unsent[0]).whole:
+            # It is cut again by the latest result and, if that fails too, goes whole.
+            item.whole, item.recut = item.recut or not item.ahead, True
+            self._requests.restart(self._requests[-1])
         else:
             self._unsent.popleft()
             self._outcomes.append(frame_refusal(error.code, error.detail))
@@ -294,7 +310,7 @@ class Conversation:
         was, self._position = self._position, position
         self._replay.clear()
         if position.seq != was.seq:
-            self._size = None
+            self._requests.restart(Request(position.seq, None, []))
         if position.seq > was.seq or was_abandoned:
             self._last_is_foreign = not was_abandoned
         elif (

@@ -1,5 +1,6 @@
 """Turning a caller's frame into a message, with no more pixels than the trackers will read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,18 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from keepsight import Detections, Size, Window
+from keepsight import Detections, ScaledWindow, Size
 from keepsight.errors import FrameError
 from keepsight_service.protocol import Header, pack
-from keepsight_service.protocol.envelope import Changes, header_error
+from keepsight_service.protocol.envelope import Changes, PartHeader, PixelFormat, header_error
 
 Image = NDArray[Any] | bytes | bytearray | memoryview
 """A uint8 array (H×W grey, H×W×3 BGR or H×W×4 BGRA), or the bytes of an image file."""
 
 Encoding = Literal["raw", "png", "jpeg"]
 
-_JPEG_BLOCK = 16
-_FILE_FORMATS = {"png": (".png", []), "jpeg": (".jpg", [cv2.IMWRITE_JPEG_QUALITY, 90])}
+_JPEG_QUALITY, _PART_QUALITY = 90, 75
 
 
 @dataclass(frozen=True)
@@ -46,43 +46,59 @@ def checked_image(image: Image) -> NDArray[np.uint8] | bytes:
         return image.tobytes()
     if image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)) or not image.size:
         raise FrameError(f"frame must be H×W, H×W×3 or H×W×4 and not empty; it is {image.shape}")
-    return image[..., :3] if image.ndim == 3 else image[..., None]
+    return image if image.ndim == 3 else image[..., None]
 
 
 def size_of(image: NDArray[np.uint8] | bytes) -> Size | None:
     return None if isinstance(image, bytes) else Size(image.shape[1], image.shape[0])
 
 
-def part_to_send(window: Window, size: Size, frames_ahead: int, encoding: Encoding) -> Window:
-    """A result's window, with room for the target to move in the frames not yet answered."""
-    margin = frames_ahead * max(window.width, window.height) // 24
-    grid = 1
-    if encoding == "jpeg":
-        # On JPEG's block grid, and with a border for its chroma filter, a part decodes to the
-        # same pixels as the whole frame would. So boxes don't depend on how much was sent.
-        margin, grid = margin + 2, _JPEG_BLOCK
-    left = max(window.x - margin, 0) // grid * grid
-    top = max(window.y - margin, 0) // grid * grid
-    right = min(-(-(window.x + window.width + margin) // grid) * grid, size.width)
-    bottom = min(-(-(window.y + window.height + margin) // grid) * grid, size.height)
-    return Window(left, top, right - left, bottom - top)
-
-
-def encode(
-    image: NDArray[np.uint8] | bytes, encoding: Encoding, part: Window | None, **fields: Any
-) -> bytes:
-    """The message for an image, or for `part` of an array. `fields` go in its header."""
+def encode(image: NDArray[np.uint8] | bytes, encoding: Encoding, **fields: Any) -> bytes:
+    """The message for a whole image. `fields` go in its header."""
     if isinstance(image, bytes):
         return pack(_header(fields), image)
-    if part:
-        image = image[part.y : part.y + part.height, part.x : part.x + part.width]
-        fields["origin"] = part.x, part.y
     if encoding == "raw":
-        height, width, channels = image.shape
-        fields.update(format="gray8" if channels == 1 else "bgr24", width=width, height=height)
-        return pack(_header(fields), np.ascontiguousarray(image).data)
-    extension, options = _FILE_FORMATS[encoding]
-    return pack(_header(fields), cv2.imencode(extension, image, options)[1].data)
+        fields.update(format=_raw_format(image), width=image.shape[1], height=image.shape[0])
+    return pack(_header(fields), _payload(image, encoding, _JPEG_QUALITY))
+
+
+def encode_parts(
+    image: NDArray[np.uint8], encoding: Encoding, parts: Sequence[ScaledWindow], **fields: Any
+) -> bytes:
+    payloads = [_payload(cut(image, part), encoding, _PART_QUALITY) for part in parts]
+    fields["parts"] = [
+        dict(zip(PartHeader.model_fields, (*part[:6], len(payload)), strict=True))
+        for part, payload in zip(parts, payloads, strict=True)
+    ]
+    if encoding == "raw":
+        fields["format"] = _raw_format(image)
+    return pack(_header(fields), *payloads)
+
+
+def cut(image: NDArray[np.uint8], part: ScaledWindow) -> NDArray[np.uint8]:
+    """A window of an image, shrunk at a cost that its new size bounds."""
+    x, y, width, height, columns, rows, _, _ = part
+    pixels: NDArray[Any] = image[y : y + height, x : x + width]
+    if (columns, rows) == (width, height):
+        return pixels
+    if pixels.strides[2] < 0:  # RGB seen as BGR, which OpenCV would copy whole
+        return cut(image[..., ::-1], part)[..., ::-1]
+    # Like the trackers, it reads four pixels for each. To average them all would take many times
+    # as long as tracking.
+    return np.atleast_3d(cv2.resize(pixels, (columns, rows))).astype(np.uint8, copy=False)
+
+
+def _payload(image: NDArray[np.uint8], encoding: Encoding, quality: int) -> memoryview:
+    colours = image[..., :3]
+    if encoding == "raw":
+        return np.ascontiguousarray(colours).reshape(-1).data
+    if encoding == "png":
+        return cv2.imencode(".png", colours)[1].data
+    return cv2.imencode(".jpg", colours, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].data
+
+
+def _raw_format(image: NDArray[np.uint8]) -> PixelFormat:
+    return "gray8" if image.shape[2] == 1 else "bgr24"
 
 
 def _header(fields: dict[str, Any]) -> Header:

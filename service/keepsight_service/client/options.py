@@ -88,7 +88,7 @@ class Options:
             changes["detections"] = Detections()
         return {
             "params": query | {"params": json.dumps(dict(params or {}), default=str)},
-            "content": encode(checked_image(frame), self.encoding, None, **changes),
+            "content": encode(checked_image(frame), self.encoding, **changes),
         }
 
     def body(self, response: httpx.Response) -> bytes:

@@ -15,12 +15,13 @@ from pydantic import (
     model_validator,
 )
 
-from keepsight import Detections
+from keepsight import Detections, Size, Window
 from keepsight.errors import BoxError, DetectionsError, explain
 from keepsight_service.protocol.errors import Code, ServiceError
 
 MAGIC = b"KSF1"
-MAX_HEADER_BYTES = 65536
+MAX_HEADER_BYTES = 262144  # holds any valid `Detections`
+MAX_PARTS = 64
 MAX_SEQ = 2**53 - 1  # the largest integer that JavaScript holds exactly
 _PREFIX = struct.Struct("<4sI")
 
@@ -53,6 +54,28 @@ _Detections = Annotated[
 ]
 
 
+class PartHeader(BaseModel):
+    """A window of the frame as `columns` × `rows` pixels, in the payload's next `length` bytes."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    x: _Offset
+    y: _Offset
+    width: _Length
+    height: _Length
+    columns: _Length
+    rows: _Length
+    length: _Length
+
+    @property
+    def window(self) -> Window:
+        return Window(self.x, self.y, self.width, self.height)
+
+    @property
+    def size(self) -> Size:
+        return Size(self.columns, self.rows)
+
+
 class Header(BaseModel):
     """What an envelope says about its payload. docs/protocol.md explains each field."""
 
@@ -67,6 +90,7 @@ class Header(BaseModel):
     width: _Length | None = None
     height: _Length | None = None
     origin: tuple[_Offset, _Offset] | None = None
+    parts: Annotated[list[PartHeader], Field(min_length=1, max_length=MAX_PARTS)] | None = None
     set: dict[TargetId, tuple[float, float, float, float] | None] | None = None
     detections: _Detections | None = None
 
@@ -75,8 +99,11 @@ class Header(BaseModel):
         return bool(self.set) or self.detections is not None
 
     @model_validator(mode="after")
-    def _raw_pixels_have_a_size(self) -> Self:
-        if self.format and not (self.width and self.height):
+    def _describes_its_pixels_once(self) -> Self:
+        if self.parts:
+            if self.origin or self.width or self.height:
+                raise ValueError("parts have their own places: leave out origin, width and height")
+        elif self.format and not (self.width and self.height):
             raise ValueError(f"format {self.format} needs width and height")
         return self
 
@@ -89,9 +116,9 @@ class Envelope(NamedTuple):
     payload: memoryview
 
 
-def pack(header: Header, payload: bytes | memoryview) -> bytes:
+def pack(header: Header, *payload: bytes | memoryview) -> bytes:
     text = header.model_dump_json(exclude_defaults=True).encode()
-    return b"".join((_PREFIX.pack(MAGIC, len(text)), text, payload))
+    return b"".join((_PREFIX.pack(MAGIC, len(text)), text, *payload))
 
 
 def unpack(message: bytes | memoryview) -> Envelope:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, FiniteFloat, PlainSerializer, TypeAdapter
 
-from keepsight import Box, Status, Window
+from keepsight import Box, ScaledWindow, Status, Window
 from keepsight.detections import MAX_LABEL_LENGTH
 from keepsight_service.protocol.envelope import Seq, Tag, TargetId, Timestamp
 
@@ -21,6 +21,8 @@ Mode = Literal["every", "latest"]
 _Side = Literal["x", "y", "width", "height"]
 _Box = Annotated[Box, PlainSerializer(Box._asdict, dict[_Side, float])]
 _Window = Annotated[Window, PlainSerializer(Window._asdict, dict[_Side, int])]
+_ScaledSide = Literal[_Side, "columns", "rows", "dx", "dy"]
+_Scaled = Annotated[ScaledWindow, PlainSerializer(ScaledWindow._asdict, dict[_ScaledSide, int])]
 _Label = Annotated[str, Field(max_length=MAX_LABEL_LENGTH)]
 _TagIfAny = Annotated[Tag | None, Field(exclude_if=lambda tag: tag is None)]
 
@@ -56,6 +58,8 @@ class FrameResult:
     removed: list[TargetId] = field(default_factory=list)
     """The ids that ended on this frame."""
     window: _Window
+    windows: list[_Scaled] = field(default_factory=list)
+    """What `window` has around each target, and how far that may be shrunk."""
     dropped: list[Seq]
     timing: Timing
     checkpoint: Seq | None = None
@@ -80,6 +84,7 @@ class SessionInfo:
     timestamp: Timestamp | None
     targets: list[Target]
     window: _Window
+    windows: list[_Scaled] = field(default_factory=list)
     timing: Timing
     max_message_bytes: int
 

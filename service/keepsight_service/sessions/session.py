@@ -4,14 +4,18 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from time import perf_counter
 from typing import Any, Self
 
+import numpy as np
+
 import keepsight
-from keepsight import MultiTracker, Size, Window
+from keepsight import MultiTracker, Part, ScaledWindow, Size, Window
 from keepsight.association.settings import split_settings
 from keepsight.errors import BoxError, TooManyTargetsError, UnknownTargetError, WindowError
 from keepsight.media.images import Levels
+from keepsight.tracker import Frame
 from keepsight_service.protocol import (
     Code,
     FrameResult,
@@ -25,7 +29,7 @@ from keepsight_service.protocol import (
 from keepsight_service.protocol.envelope import MAX_SEQ, NO_HEADER, Changes
 from keepsight_service.protocol.messages import MAX_DROPPED, RESULTS_KEPT
 from keepsight_service.sessions.limits import Limits
-from keepsight_service.sessions.pixels import Image, read_pixels, read_top
+from keepsight_service.sessions.pixels import Image, read_parts, read_pixels, read_top
 
 DEFAULT_LIMITS = Limits()
 _UNCHANGED = nullcontext()
@@ -83,8 +87,8 @@ class Session:
         changes = {str(index): box for index, box in enumerate(boxes)} | (header.set or {})
         if not changes and header.detections is None:
             raise BoxError("a session needs a target or detections: give box=x,y,width,height")
-        if header.origin is not None:
-            raise WindowError("the first frame must be whole: send it without origin")
+        if header.origin or header.parts:
+            raise WindowError("the first frame must be whole: send it without origin or parts")
         session = cls(recipe, limits, recipe.create_multi(limits.max_targets))
         session._advance(image, header, header.seq or 0, 1, changes, received, ())
         return session
@@ -151,6 +155,7 @@ class Session:
             timestamp=last.timestamp,
             targets=last.targets,
             window=last.window,
+            windows=last.windows,
             timing=last.timing,
             max_message_bytes=self.limits.max_message_bytes,
         )
@@ -187,19 +192,20 @@ class Session:
         """Apply a `set` or detections to the last frame, without tracking."""
         last, began = self.results[-1], perf_counter()
         # Read as a part is, it keeps the 16-bit levels that it had.
-        as_part = header.model_copy(update={"origin": (0, 0)})
-        pixels = read_pixels(image, as_part, self.levels, self.limits.max_pixels).pixels
+        pixels, _ = self._read(image, header.model_copy(update={"origin": (0, 0)}))
         decoded = perf_counter()
         with self._changing(header.set or {}, header):
             targets = self.tracker.amend(
                 pixels, set=header.set, detections=header.detections, origin=header.origin
             )
+        windows = self.tracker.windows()
         self.results[-1] = replace(
             last,
             timestamp=last.timestamp if header.timestamp is None else header.timestamp,
             targets=[Target(*target) for target in targets],
             removed=self.tracker.removed,
-            window=self.window(),
+            window=_around(windows),
+            windows=windows,
             timing=_timing(received or began, began, decoded, perf_counter()),
             tag=header.tag or last.tag,
         )
@@ -216,32 +222,38 @@ class Session:
         dropped: Sequence[int],
     ) -> FrameResult:
         began = perf_counter()
-        origin, levels, top = header.origin, self.levels, None
+        top = None
         if not changes and header.detections is None:
-            top = read_top(image, header, self.size, self.tracker.window(elapsed))
-        if top is None:
-            pixels, levels = read_pixels(image, header, levels, self.limits.max_pixels)
-        else:
-            pixels, origin = top, (0, 0)
+            window = self.results[-1].window if elapsed == 1 else self.tracker.window(elapsed)
+            top = read_top(image, header, self.size, window)
+        pixels, levels = self._read(image, header) if top is None else (top, self.levels)
+        origin = header.origin if top is None else (0, 0)
         decoded = perf_counter()
         with self._changing(changes, header) if changes or header.detections else _UNCHANGED:
             targets = self.tracker.update(
                 pixels, set=changes, detections=header.detections, seq=seq, origin=origin
             )
-        self.levels = levels
+        self.levels, windows = levels, self.tracker.windows()
 
         result = FrameResult(
             seq=seq,
             timestamp=header.timestamp,
             targets=[Target(*target) for target in targets],
             removed=self.tracker.removed,
-            window=self.window(),
+            window=_around(windows),
+            windows=windows,
             dropped=list(dropped[-MAX_DROPPED:]),
             timing=_timing(received or began, began, decoded, perf_counter()),
             tag=header.tag,
         )
         self.results.append(result)
         return result
+
+    def _read(self, image: Image, header: Header) -> tuple[Frame | list[Part], Levels | None]:
+        levels, most = self.levels, self.limits.max_pixels
+        if header.parts and not isinstance(image, np.ndarray):
+            return read_parts(image, header, self.size, levels, most), levels
+        return read_pixels(image, header, levels, most)
 
     @contextmanager
     def _changing(self, changes: Changes, header: Header) -> Iterator[None]:
@@ -269,6 +281,10 @@ def check_cost(cost: float, limits: Limits) -> None:
 def too_many_targets(error: TooManyTargetsError) -> ServiceError:
     advice = "a session on this server; use more sessions, or raise KEEPSIGHT_MAX_TARGETS"
     return ServiceError(Code.TOO_MANY_TARGETS, f"{error} {advice}")
+
+
+def _around(windows: list[ScaledWindow]) -> Window:
+    return reduce(Window.union, [each.window for each in windows])
 
 
 def _timing(received: float, began: float, decoded: float, tracked: float) -> Timing:
