@@ -16,7 +16,7 @@ from tests.support.servers import metric
 MANUAL = Path(__file__).parents[2] / "docs/web-page.md"
 
 PRELUDE = """
-const { Session } = await import(`${server}/page/keepsight.js`);
+const { Session, watch } = await import(`${server}/page/keepsight.js`);
 const { drawSample, sampleBoxes } = await import("/page/sample.js");
 const frame = (number) => drawSample(number / 30);
 const box = Object.values(sampleBoxes(0)[0]);
@@ -82,14 +82,40 @@ def test_sends_only_the_window_of_a_picture(run, page):
         return [await (await Session.open(frame(0), [box])).update(frame(1)), sizes];
     """
     result, (whole, part) = run(script)
-    assert part < 0.6 * whole
+    assert part < min(whole / 4, 8000)
     assert overlaps([box_of(result["targets"][0]["box"])], balloons(page, 1 / 30)[:1]) > 0.7
+
+
+def test_targets_far_apart_travel_as_parts_of_their_own(run):
+    script = """
+        const wide = (number) => {
+            const canvas = new OffscreenCanvas(3000, 2000);
+            canvas.getContext("2d").drawImage(frame(number), 0, 0);
+            canvas.getContext("2d").drawImage(frame(number), 2000, 1400);
+            return canvas;
+        };
+        const far = [box[0] + 2000, box[1] + 1400, box[2], box[3]];
+        const session = await Session.open(wide(0), [box, far]);
+        const sent = [];
+        const { send } = WebSocket.prototype;
+        WebSocket.prototype.send = function (blob) {
+            sent.push(blob.size);
+            send.call(this, blob);
+        };
+        await session.update(wide(1));
+        const { targets } = await session.update(wide(3), { elapsed: 2 });
+        return [sent, targets.map((target) => target.box), sampleBoxes(3 / 30)[0]];
+    """
+    sent, (near, far), truth = run(script)
+    assert (len(sent), max(sent) < 24_000) == (2, True)
+    assert near == pytest.approx(truth, abs=6)
+    assert far == pytest.approx(truth | {"x": truth["x"] + 2000, "y": truth["y"] + 1400}, abs=6)
 
 
 def test_a_window_that_proves_too_small_is_replaced(run):
     script = """
         const session = await Session.open(frame(0), [box]);
-        session.latest.window = { x: 0, y: 0, width: 16, height: 16 };
+        Object.assign(session.latest.windows[0], { width: 9, height: 9, columns: 9, rows: 9 });
         return session.update(frame(3), { elapsed: 3, timestamp: 0.1 });
     """
     result = run(script)
@@ -233,3 +259,71 @@ def test_a_detector_beside_the_frames_starts_a_target_where_it_is_now(run):
     """)
     assert (before, [each["label"] for each in targets]) == ([], ["<b>"])
     assert targets[0]["box"] == pytest.approx(truth, abs=8)
+
+
+def test_a_watch_yields_each_result_and_ends_with_the_session(run):
+    assert run("""
+        const session = await Session.open(frame(0), [box]);
+        const seen = [];
+        for await (const { seq } of watch(session.id)) {
+            seen.push(seq);
+            await (seq < 3 ? session.update(frame(seq + 1)) : session.close());
+        }
+        return seen;
+    """) == [0, 1, 2, 3]
+
+
+def test_a_busy_watcher_gets_the_newest_result(run):
+    assert run("""
+        const session = await Session.open(frame(0), [box]);
+        const [busy, keen] = [watch(session.id), watch(session.id)];
+        await Promise.all([busy.next(), keen.next()]);
+        for (let number = 1; number < 6; number++) await session.update(frame(number));
+        await session.close();
+        for await (const _ of keen);
+        return (await Array.fromAsync(busy)).map(({ seq }) => seq);
+    """) in ([5], [4, 5])
+
+
+def test_a_watch_reconnects_and_repeats_nothing(run):
+    assert run("""
+        const session = await Session.open(frame(0), [box]);
+        const sockets = [];
+        const reopened = Promise.withResolvers();
+        window.WebSocket = class extends WebSocket {
+            constructor(...given) {
+                super(...given);
+                if (sockets.push(this) === 2) this.onmessage = reopened.resolve;
+            }
+        };
+        const results = watch(session.id);
+        await results.next();
+        sockets[0].close();
+        const next = results.next();
+        await reopened.promise;
+        await session.update(frame(1));
+        const { seq } = (await next).value;
+        await results.return();
+        return [seq, sockets.map((socket) => socket.readyState >= socket.CLOSING)];
+    """) == [1, [True, True]]
+
+
+def test_a_signal_ends_a_watch_that_is_waiting(run):
+    assert run("""
+        const session = await Session.open(frame(0), [box]);
+        const control = new AbortController();
+        const results = watch(session.id, { signal: control.signal });
+        await results.next();
+        const next = results.next();
+        control.abort();
+        return (await next).done;
+    """)
+
+
+def test_a_watch_needs_the_key_and_a_session(visit, serve):
+    script = """async () => {
+        const { watch } = await import("/page/keepsight.js");
+        const refusal = (apiKey) => watch("gone", { apiKey }).next().catch((error) => error.code);
+        return Promise.all(["wrong", "right"].map(refusal));
+    }"""
+    assert visit(serve(api_key="right")).evaluate(script) == ["unauthorized", "session_not_found"]

@@ -4,9 +4,13 @@
 //   const { targets } = await session.update(video);
 
 const HOME = new URL("..", import.meta.url);
-const JPEG_QUALITY = 0.92;
+const JPEG_QUALITY = { whole: 0.92, part: 0.8 };
+const MAX_PARTS = 64;
+const PART_PIXELS = 2500; // what a part's headers cost, in pixels
 const TIMEOUT_MS = { open: 90_000, message: 20_000 }; // a new server may first compile its kernels
+const RECONNECT_MS = 30_000;
 const MAX_LATENESS = 30; // frames, unless the session's `params` say fewer
+const PASSING = ["disconnected", "server_full", "overloaded", "shutting_down", "store_unavailable"];
 const utf8 = new TextEncoder();
 
 /** A refusal, with the server's stable `code`, or a lost connection, with `"disconnected"`. */
@@ -25,6 +29,40 @@ export class KeepsightError extends Error {
  */
 export async function listTrackers(options) {
   return new Server(options).request("GET", "/v1/trackers");
+}
+
+/**
+ * Yields a session's last result and those that follow, until it ends, without taking it over.
+ * A busy caller gets the newest. After its first result it reconnects, for up to 30 s.
+ * @param options `server` and `apiKey`, as in `Session.open`, and a `signal` that ends the watch.
+ */
+export async function* watch(id, { signal, ...options } = {}) {
+  const server = new Server(options);
+  let last, lostAt;
+  while (!signal?.aborted) {
+    const stream = server.stream(`/v1/sessions/${encodeURIComponent(id)}/watch`);
+    const stop = () => stream.close();
+    signal?.addEventListener("abort", stop);
+    try {
+      await stream.next("open");
+      while (true) {
+        const result = await stream.newest();
+        if (signal?.aborted) return;
+        lostAt = undefined;
+        if (isNews(result, last)) yield structuredClone((last = result));
+      }
+    } catch (error) {
+      if (signal?.aborted || (last && error.code === "session_not_found")) return;
+      lostAt ??= performance.now();
+      if (!last || !PASSING.includes(error.code) || performance.now() - lostAt > RECONNECT_MS) throw error;
+    } finally {
+      signal?.removeEventListener("abort", stop);
+      stop();
+    }
+    // Longer as the outage goes on, and out of step with other watchers.
+    const pause = Math.min(100 + performance.now() - lostAt, 2000) * (0.5 + Math.random() / 2);
+    await new Promise((resolve) => setTimeout(resolve, pause));
+  }
 }
 
 /**
@@ -80,7 +118,8 @@ export class Session {
     const image = session.#encode(frame);
     session.#size = sizeOf(frame);
     session.#server = new Server({ server, apiKey });
-    session.#stream = await session.#server.connect("/v1/stream", { ...settings, params: JSON.stringify(params) });
+    session.#stream = session.#server.stream("/v1/stream", { ...settings, params: JSON.stringify(params) });
+    await session.#stream.next("open");
     try {
       session.latest = await session.#send({ set: { ...boxes }, detections: detections ?? (boxes ? undefined : { boxes: [] }) }, image);
     } catch (error) {
@@ -90,6 +129,10 @@ export class Session {
     session.#id = session.latest.id;
     session.#maxLateness = params?.max_lateness ?? MAX_LATENESS;
     return session;
+  }
+
+  get id() {
+    return this.#id;
   }
 
   get connected() {
@@ -134,11 +177,12 @@ export class Session {
     const size = sizeOf(frame);
     const sameSize = size && size.width === this.#size?.width && size.height === this.#size?.height;
     // Encoding costs far more than tracking, so send only what the trackers will read.
-    if (sameSize && !set && !detections && this.latest.window) {
-      const part = elapsed === 1 ? this.latest.window : doubled(this.latest.window, size);
+    if (sameSize && !set && !detections && elapsed > 0 && this.latest.windows) {
+      const parts = joined(this.latest.windows.map((each) => forecast(each, size, elapsed)));
+      const images = parts.map((part) => this.#encode(frame, part));
+      const listed = parts.map((part, index) => ({ ...part, length: images[index].length }));
       try {
-        const image = this.#encode(frame, part);
-        return (this.latest = await this.#send({ ...header, origin: [part.x, part.y] }, image));
+        return (this.latest = await this.#send({ ...header, parts: listed }, ...images));
       } catch (error) {
         if (error.code !== "window_too_small") throw error;
       }
@@ -170,16 +214,17 @@ export class Session {
     return undefined;
   }
 
-  #encode(frame, part = { x: 0, y: 0, ...sizeOf(frame) }) {
+  #encode(frame, part) {
     if (frame instanceof Blob) return frame;
-    if (!part.width || !part.height) {
+    const { x = 0, y = 0, width, height, columns = width, rows = height } = part ?? sizeOf(frame) ?? {};
+    if (!width || !height) {
       throw new KeepsightError("invalid_frame", "the frame has no picture yet; wait until it has loaded");
     }
-    Object.assign(this.#canvas, { width: part.width, height: part.height });
+    Object.assign(this.#canvas, { width: columns, height: rows });
     try {
-      this.#canvas.getContext("2d", { alpha: false }).drawImage(frame, -part.x, -part.y);
+      this.#canvas.getContext("2d", { alpha: false }).drawImage(frame, x, y, width, height, 0, 0, columns, rows);
       // toBlob waits for idle time, which Chromium may not give it for a whole second.
-      const text = atob(this.#canvas.toDataURL("image/jpeg", JPEG_QUALITY).split(",")[1]);
+      const text = atob(this.#canvas.toDataURL("image/jpeg", JPEG_QUALITY[part ? "part" : "whole"]).split(",")[1]);
       return new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
     } catch (error) {
       this.#canvas = document.createElement("canvas"); // one that drew a foreign picture stays unreadable
@@ -189,12 +234,12 @@ export class Session {
     }
   }
 
-  #send(header, image) {
+  #send(header, ...images) {
     // Detectors give typed arrays, which JSON would write as objects.
     const json = utf8.encode(JSON.stringify(header, (_, value) => (ArrayBuffer.isView(value) ? [...value] : value)));
     const length = new DataView(new ArrayBuffer(4));
     length.setUint32(0, json.length, true);
-    return this.#stream.ask(new Blob(["KSF1", length, json, image]));
+    return this.#stream.ask(new Blob(["KSF1", length, json, ...images]));
   }
 }
 
@@ -223,15 +268,13 @@ class Server {
     throw this.#silence(`; something in between answered ${response.status}`);
   }
 
-  async connect(path, query) {
+  stream(path, query = {}) {
     const url = new URL(this.#url + path, location.href);
     url.protocol = url.protocol.replace("http", "ws");
     url.search = new URLSearchParams(Object.entries(query).filter(([, value]) => value !== undefined));
     // A browser cannot set headers on a WebSocket, and a URL would put the key in logs.
     const credentials = this.#key ? [`bearer.${base64url(this.#key)}`] : [];
-    const stream = new Stream(new WebSocket(url, ["keepsight", ...credentials]), this.#silence());
-    await stream.next("open");
-    return stream;
+    return new Stream(new WebSocket(url, ["keepsight", ...credentials]), this.#silence());
   }
 
   #silence(more = "") {
@@ -244,14 +287,16 @@ class Stream {
   #socket;
   #silence;
   #ending = new AbortController();
+  #unread;
 
   constructor(socket, silence) {
     this.#socket = socket;
     this.#silence = silence;
     socket.addEventListener("close", () => this.close(silence));
     socket.addEventListener("message", ({ data }) => {
-      const { fatal, code, detail } = JSON.parse(data);
-      if (fatal) this.close(new KeepsightError(code, detail));
+      const message = JSON.parse(data);
+      if (message.fatal) this.close(new KeepsightError(message.code, message.detail));
+      else this.#unread = message;
     });
   }
 
@@ -266,23 +311,30 @@ class Stream {
 
   async ask(message) {
     if (this.connected) this.#socket.send(message);
-    const reply = JSON.parse((await this.next("message")).data);
+    const reply = await this.newest(TIMEOUT_MS.message);
     if (reply.type === "error") throw new KeepsightError(reply.code, reply.detail);
     return reply;
   }
 
-  /** The socket's next event of this type, unless it ends or falls silent first. */
-  async next(type) {
+  /** The last message that has come since the last call, even if the socket has ended, or else the next. */
+  async newest(timeout = null) {
+    if (!this.#unread) await this.next("message", timeout);
+    const message = this.#unread;
+    this.#unread = undefined;
+    return message;
+  }
+
+  /** Waits for the socket's next event of this type, unless it ends or falls silent first. */
+  async next(type, timeout = TIMEOUT_MS[type]) {
     const ending = this.#ending.signal;
     ending.throwIfAborted();
-    const event = await firstOf((resolve, signal) => {
-      const timer = setTimeout(() => this.close(this.#silence), TIMEOUT_MS[type]);
+    await firstOf((resolve, signal) => {
+      const timer = timeout && setTimeout(() => this.close(this.#silence), timeout);
       signal.onabort = () => clearTimeout(timer);
       this.#socket.addEventListener(type, resolve, { signal });
       ending.addEventListener("abort", resolve, { signal });
     });
-    ending.throwIfAborted();
-    return event;
+    if (!this.#unread) ending.throwIfAborted();
   }
 }
 
@@ -318,16 +370,51 @@ function sizeOf(frame) {
   };
 }
 
-/** A window twice as wide and high, within the frame: skipped frames widen the search. */
-function doubled({ x, y, width, height }, frame) {
-  const left = Math.max(0, x - (width >> 1));
-  const top = Math.max(0, y - (height >> 1));
-  return {
-    x: left,
-    y: top,
-    width: Math.min(2 * width, frame.width - left),
-    height: Math.min(2 * height, frame.height - top),
+/** Where a result's window is after `elapsed` frames: skipped ones move and widen the search. */
+function forecast({ x, y, width, height, columns, rows, dx, dy }, frame, elapsed) {
+  const room = (Math.sqrt(Math.min(elapsed, 5)) - 1) / 2;
+  const span = (start, length, drift, limit) => {
+    const shift = drift * Math.min(elapsed - 1, 8);
+    const low = Math.max(Math.floor(start + Math.min(shift, 0) - room * length), 0);
+    return [low, Math.min(Math.ceil(start + length + Math.max(shift, 0) + room * length), limit) - low];
   };
+  const [left, wide] = span(x, width, dx, frame.width);
+  const [top, tall] = span(y, height, dy, frame.height);
+  return asFineAs({ x: left, y: top, width: wide, height: tall }, [{ width, height, columns, rows }]);
+}
+
+/** The parts, with those that cost less as one joined. */
+function joined(parts) {
+  const cost = (list) => list.reduce((sum, { columns, rows }) => sum + columns * rows + PART_PIXELS, 0);
+  const kept = [];
+  for (const part of parts) {
+    const index = kept.findIndex((other) => cost([union([other, part])]) <= cost([other, part]));
+    if (index < 0) kept.push(part);
+    else kept[index] = union([kept[index], part]);
+  }
+  const all = [union(kept)];
+  return kept.length <= MAX_PARTS && cost(kept) < cost(all) ? kept : all;
+}
+
+function union(parts) {
+  const x = Math.min(...parts.map((part) => part.x));
+  const y = Math.min(...parts.map((part) => part.y));
+  const width = Math.max(...parts.map((part) => part.x + part.width)) - x;
+  const height = Math.max(...parts.map((part) => part.y + part.height)) - y;
+  return asFineAs({ x, y, width, height }, parts);
+}
+
+/** A window as a part, at the finest resolution of some others. */
+function asFineAs(window, others) {
+  const columns = Math.max(...others.map((other) => (window.width * other.columns) / other.width));
+  const rows = Math.max(...others.map((other) => (window.height * other.rows) / other.height));
+  return { ...window, columns: Math.ceil(columns), rows: Math.ceil(rows) };
+}
+
+/** A later frame or a correction is news. What is sent again after a reconnection is not. */
+function isNews(result, last) {
+  if (result.seq !== last?.seq) return !last || result.seq > last.seq;
+  return JSON.stringify(result.targets) !== JSON.stringify(last.targets);
 }
 
 function base64url(bytes) {
