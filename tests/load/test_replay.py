@@ -6,13 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from keepsight import KeepsightError
+from keepsight import KeepsightError, ScaledWindow
 from keepsight.evaluation.metrics import score
+from keepsight_service.client.frames import encode_parts
 from keepsight_service.load import replay as replays
 from keepsight_service.load.clip import Clip
 from keepsight_service.load.plan import Goal, Plan
+from keepsight_service.load.rehearsal import rehearse
 from keepsight_service.load.replay import replay
 from keepsight_service.load.report import Tally
+from keepsight_service.protocol import unpack
 from tests.support.servers import ServerProcess
 
 
@@ -36,6 +39,21 @@ def test_every_frame_due_is_tracked_and_scored(recording, server_url, clip):
     assert (report.frames_due, report.results, report.unanswered, report.errors) == (60, 60, 0, {})
     assert report.accuracy == pytest.approx(score(clip.jpeg_boxes[:20], clip.truth[1:21]).summary())
     assert report.latency_ms.p50 > report.server_ms["total"].p50 > report.server_ms["track"].p50 > 0
+
+
+def test_windows_are_cut_once_and_serve_every_lap(recording, server_url):
+    plan = Plan(server=server_url, sessions=2, fps=100, duration=1, windows=True)
+    report = asyncio.run(replay(asyncio.run(rehearse(recording, plan)), plan))
+    assert (report.results, report.resent, report.errors, report.windows) == (200, 0, {}, True)
+    assert report.accuracy["auc"] > 0.8
+    assert report.sent_mb_per_s < 200 * len(recording.frames[0]) / 3e6
+
+
+def test_frames_whose_windows_are_refused_go_again_whole(recording, server_url, clip):
+    corner = unpack(encode_parts(clip.frames[1], "jpeg", [ScaledWindow(0, 0, 9, 9, 9, 9)]))
+    report = run(replace(recording, parts=[corner]), server_url, fps=0, duration=0.3)
+    assert (report.results, report.errors) == (report.frames_due, {})
+    assert report.resent == report.results > 0
 
 
 def test_flat_out_is_not_held_to_a_frame_rate(recording, server_url):

@@ -18,6 +18,7 @@ from keepsight_service.cli.outputs import check_outputs
 from keepsight_service.load.capacity import find_capacity
 from keepsight_service.load.clip import Clip, record
 from keepsight_service.load.plan import Plan
+from keepsight_service.load.rehearsal import rehearse
 from keepsight_service.load.replay import replay
 from keepsight_service.load.report import Report
 
@@ -46,6 +47,9 @@ def load(
         frames = min(frames, math.ceil(plan.fps * plan.duration) + 1)
     with terminal.waiting("Encoding the frames"):
         clip = record(source, boxes, frames, truth)
+    if plan.windows:
+        with terminal.waiting("Cutting the windows"):
+            clip = asyncio.run(rehearse(clip, plan))
     with terminal.finishing_on_interrupt() as stop:
         passed = (_search if search else _once)(clip, plan, stop, as_json, plot)
     if not passed:

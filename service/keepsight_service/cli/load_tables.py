@@ -36,7 +36,8 @@ def summary(report: Report) -> Group:
     facts.add_row(
         "Frames",
         f"{report.frames_due:,} due, {report.results:,} tracked, {report.dropped:,} dropped, "
-        f"{report.unanswered:,} unanswered",
+        f"{report.unanswered:,} unanswered"
+        + (f", {report.resent:,} sent again whole" if report.resent else ""),
     )
     facts.add_row(
         "Errors", ", ".join(f"{n:,} {code}" for code, n in report.errors.items()) or "none"
@@ -80,7 +81,8 @@ def _verdict(report: Report, missed: str) -> str:
 
 def _heading(run: Plan | Report, sessions: str) -> str:
     pace = f"{run.fps:g} fps" if run.fps else "flat out"
-    return f"{sessions} × {pace}, {run.tracker} ({run.preset}), mode {run.mode}"
+    windows = ", windows" if run.windows else ""
+    return f"{sessions} × {pace}, {run.tracker} ({run.preset}), mode {run.mode}{windows}"
 
 
 def _goal(report: Report) -> str:

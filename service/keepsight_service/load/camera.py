@@ -8,8 +8,9 @@ from time import perf_counter
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
+from keepsight.errors import WindowError
 from keepsight_service.load.report import Tally
-from keepsight_service.protocol import ErrorMessage, FrameResult, Header, pack, parse_message
+from keepsight_service.protocol import ErrorMessage, FrameResult, Message, parse_message
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Camera:
         self._sent = 0
         self._last_sent_at = 0.0
         self._settled = 0  # tracked, dropped or refused
+        self._whole = False  # whether the next frame must be
 
     async def run(self) -> None:
         """Runs until cancelled, or until the stream breaks."""
@@ -46,7 +48,12 @@ class Camera:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._send_on_schedule() if self._fps else self._send())
                 while True:
-                    self._record(await self._socket.recv(decode=False))
+                    reply = parse_message(await self._socket.recv(decode=False))
+                    if self._must_resend(reply):
+                        self._tally.resent += 1
+                        await self._transmit(self._tally.clip.message(self._sent, whole=True))
+                        continue
+                    self._record(reply)
                     if not self._fps and self._clock.now() < self._clock.end:
                         await self._send()
         except* ConnectionClosed as closed:
@@ -74,20 +81,33 @@ class Camera:
 
     async def _send(self) -> None:
         self._sent += 1
-        clip = self._tally.clip
-        message = pack(Header(seq=self._sent), clip.frames[clip.index(self._sent)])
+        message, self._whole = self._tally.clip.message(self._sent, whole=self._whole), False
         self._last_sent_at = self._clock.now()
-        if self._last_sent_at < self._clock.end:
+        await self._transmit(message)
+
+    async def _transmit(self, message: bytes) -> None:
+        if self._clock.now() < self._clock.end:
             self._tally.bytes_sent += len(message)
         await self._socket.send(message)
 
-    def _record(self, reply: bytes) -> None:
-        message = parse_message(reply)
+    def _must_resend(self, message: Message) -> bool:
+        """A frame whose parts were refused goes again whole, unless others are behind it."""
+        return _refuses_parts(message) and message.seq == self._sent
+
+    def _record(self, message: Message) -> None:
         if isinstance(message, FrameResult):
             self._tally.add_result(message, self._clock.now(), self.lateness_ms(message.seq))
             self._settled += 1 + len(message.dropped)
+        elif _refuses_parts(message):
+            self._tally.dropped += 1
+            self._settled += 1
+            self._whole = True
         elif isinstance(message, ErrorMessage):
             self._tally.add_error(message.code, message.detail)
             if not message.fatal:
                 self._tally.refused += 1
                 self._settled += 1
+
+
+def _refuses_parts(message: Message) -> bool:
+    return isinstance(message, ErrorMessage) and message.code == WindowError.code

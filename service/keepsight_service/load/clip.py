@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
@@ -13,6 +13,7 @@ from keepsight import Box, KeepsightError
 from keepsight.evaluation.metrics import Floats, overlaps
 from keepsight.evaluation.sequences import Sequence, annotate, truth_files
 from keepsight.media.sources import Frame, Images, Source, open_source
+from keepsight_service.protocol import Envelope, Header, pack
 
 MAX_BYTES = 512 * 2**20
 JPEG_QUALITY = 85
@@ -25,11 +26,23 @@ class Clip:
     frames: list[bytes]
     boxes: list[Box]
     truth: Floats | None = None
+    parts: list[Envelope] = field(default_factory=list)
+    """To send in place of the frames after the first, round and round."""
+
+    @property
+    def period(self) -> int:
+        return max(2 * (len(self.frames) - 1), 1)
+
+    def message(self, seq: int, *, whole: bool = False) -> bytes:
+        if whole or not self.parts:
+            return pack(Header(seq=seq), self.frames[self.index(seq)])
+        header, payload = self.parts[(seq - 1) % len(self.parts)]
+        return pack(Header(seq=seq, parts=header.parts), payload)
 
     def index(self, seq: int) -> int:
         """The frame to send as `seq`. The clip plays forwards, then back, so it never jumps."""
         last = len(self.frames) - 1
-        return last - abs(seq % (2 * last) - last) if last else 0
+        return last - abs(seq % self.period - last)
 
 
 def encode(frame: Frame) -> bytes:

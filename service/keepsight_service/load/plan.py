@@ -24,6 +24,8 @@ class Plan:
     fps: float = 30
     duration: float = 10
     mode: Mode = "every"
+    windows: bool = False
+    """Whether cameras send small windows, as the clients do, or whole frames."""
     tracker: str = "fssl-ct"
     preset: str = "robust"
     seed: int = 0

@@ -4,16 +4,11 @@ import asyncio
 import math
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from time import perf_counter, thread_time
 
-from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import WebSocketException
-
-from keepsight import KeepsightError
-from keepsight_service.client import AsyncClient, AsyncSession
 from keepsight_service.load.camera import Camera, Clock
 from keepsight_service.load.clip import Clip
+from keepsight_service.load.fleet import Fleet
 from keepsight_service.load.plan import Plan
 from keepsight_service.load.report import TICK_S, Report, Tally
 
@@ -21,7 +16,6 @@ GRACE_S = 2.0
 """How long after the last frame is due its answer is waited for."""
 
 _OPENING_AT_ONCE = 8
-_CLOSING_S = 10
 
 
 async def replay(
@@ -32,7 +26,7 @@ async def replay(
 ) -> Report:
     """Run a plan, or as much as comes before `stop` is set. Raises if no session opens."""
     tally, stop = Tally(clip), stop or threading.Event()
-    async with _Fleet(plan) as fleet:
+    async with Fleet(plan) as fleet:
         await fleet.add(clip)
         for start in range(1, plan.sessions, _OPENING_AT_ONCE):
             if stop.is_set() or tally.errors:
@@ -80,47 +74,3 @@ async def _tick(clock: Clock, tally: Tally, by: float = math.inf) -> None:
     await asyncio.sleep(wake - clock.now())
     clock.ticked = clock.now()
     tally.add_lag(clock.ticked - wake)
-
-
-class _Fleet(AsyncClient):
-    """Sessions with bare streams: the client's own would pace the frames and hide failures."""
-
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan.server, plan.api_key)
-        self._plan = plan
-        self._sessions: list[AsyncSession] = []
-        self.sockets: list[ClientConnection] = []
-
-    async def add(self, clip: Clip) -> None:
-        plan = self._plan
-        session = await self.open(
-            clip.frames[0],
-            clip.boxes,
-            tracker=plan.tracker,
-            preset=plan.preset,
-            seed=plan.seed,
-            params=plan.params,
-        )
-        self._sessions.append(session)
-        arguments = self._options.stream_arguments(session.id, session.seq)
-        arguments["uri"] += f"&mode={plan.mode}"
-        try:
-            # A ping would wait behind the backlog of an overloaded stream, and time out.
-            self.sockets.append(await connect(**arguments, ping_interval=None))
-        except (OSError, WebSocketException) as error:
-            raise self._options.unreachable(error) from error
-
-    async def try_adding(self, tally: Tally) -> None:
-        try:
-            await self.add(tally.clip)
-        except KeepsightError as error:
-            tally.add_error(error.code, str(error))
-
-    async def close(self) -> None:
-        for socket in self.sockets:
-            socket.transport.abort()  # a closing handshake, too, would wait behind the backlog
-        with suppress(TimeoutError):  # a server that has stalled lets its sessions expire
-            async with asyncio.timeout(_CLOSING_S):
-                for session in self._sessions:
-                    await session.close()
-        await super().close()

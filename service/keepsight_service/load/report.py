@@ -58,12 +58,14 @@ class Report:
     sessions_asked: int
     fps: float
     mode: str
+    windows: bool
     tracker: str
     preset: str
     duration_s: float
     frames_due: int
     results: int
     dropped: int
+    resent: int
     unanswered: int
     errors: dict[str, int]
     first_error: str | None
@@ -91,6 +93,7 @@ class Tally:
     clip: Clip
     sessions: int = 0
     dropped: int = 0
+    resent: int = 0
     refused: int = 0
     bytes_sent: int = 0
     errors: Counter[str] = field(default_factory=Counter)
@@ -145,12 +148,14 @@ class Tally:
             sessions_asked=plan.sessions,
             fps=plan.fps,
             mode=plan.mode,
+            windows=bool(self.clip.parts),
             tracker=plan.tracker,
             preset=plan.preset,
             duration_s=round(seconds, 3),
             frames_due=due,
             results=self.results,
             dropped=self.dropped,
+            resent=self.resent,
             unanswered=len(self.unanswered_ms),
             errors=dict(self.errors),
             first_error=self.first_error,

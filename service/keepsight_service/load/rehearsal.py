@@ -1,0 +1,38 @@
+"""Cutting a clip's windows once, as a generator that cut every camera's would be the bottleneck."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from keepsight import Size
+from keepsight.media.images import decode_image
+from keepsight_service.client.frames import encode_parts
+from keepsight_service.client.parts import Request, plan_parts
+from keepsight_service.load.clip import Clip
+from keepsight_service.load.fleet import Fleet
+from keepsight_service.load.plan import Plan
+from keepsight_service.protocol import unpack
+
+_ROOM = 3  # frames of movement: as much as a client's `stream` leaves around a window
+
+
+async def rehearse(clip: Clip, plan: Plan) -> Clip:
+    """The clip with the parts that one session asks for, as it plays forwards and back."""
+    needed = math.ceil(plan.fps * plan.duration) if plan.fps else clip.period
+    parts, levels = [], None
+    async with Fleet(plan) as fleet:
+        info = await fleet.add(clip)
+        windows, last_size = info.windows, Size(info.width, info.height)
+        for seq in range(1, min(needed, clip.period) + 1):
+            pixels, levels = decode_image(clip.frames[clip.index(seq)], levels=levels)
+            size = Size(pixels.shape[1], pixels.shape[0])
+            at_rest = [window._replace(dx=0, dy=0) for window in windows]
+            cuts = plan_parts(Request(seq - 1 - _ROOM, size, at_rest), seq - 1, seq, shrink=True)
+            if cuts and size == last_size:
+                message = encode_parts(np.atleast_3d(pixels), "jpeg", cuts, seq=seq)
+            else:
+                message = clip.message(seq, whole=True)
+            windows, last_size = (await fleet.ask(message)).windows, size
+            parts.append(unpack(message))
+    return replace(clip, parts=parts)
