@@ -1,5 +1,6 @@
 """What replicas say and do when Redis is down, full, read-only or rolled back."""
 
+import asyncio
 import json
 import signal
 import subprocess
@@ -15,7 +16,7 @@ from keepsight import KeepsightError
 from keepsight_service.server import Settings, running
 from keepsight_service.sessions import restore_session
 from keepsight_service.sessions.shared import SharedRegistry
-from keepsight_service.sessions.store import LEASE_SECONDS
+from keepsight_service.sessions.store import LEASE_SECONDS, Store
 from tests.support.programs import free_port, wait_until
 from tests.support.servers import Forwarder, RedisProcess, ServerProcess, metric
 from tests.support.wire import ask, box_in, envelope, open_session, receive, stream
@@ -261,3 +262,24 @@ def test_the_command_stops_with_one_line(redis_server, suffix, named):
     run = subprocess.run([sys.executable, *command], capture_output=True, text=True, timeout=60)
     (line,) = run.stderr.splitlines()
     assert (run.returncode, named in line) == (1, True)
+
+
+def test_no_frame_is_answered_between_a_late_first_checkpoint_and_the_news_of_it(
+    replica, redis_server, clip, monkeypatch
+):
+    """A client keeps no frames until it hears of a checkpoint, so it could not replay those."""
+    save = Store.save
+
+    async def slow_save(*arguments):
+        await asyncio.sleep(0.1)
+        return await save(*arguments)
+
+    monkeypatch.setattr(Store, "save", slow_save)
+    http = replica(checkpoint_seconds=0.05)
+    redis_server.fill()
+    path = open_session(http, clip)
+    assert post(http, path, clip.jpegs[0]).json()["checkpoint"] is None
+    redis_server.make_room()
+    results = (post(http, path, clip.jpegs[0]).json() for _ in range(5000))
+    first = next(result for result in results if result["checkpoint"] is not None)
+    assert first["checkpoint"] == first["seq"] - 1

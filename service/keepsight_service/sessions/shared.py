@@ -286,7 +286,9 @@ class SharedRegistry(Registry):
         return entry
 
     async def _save(self, entry: Entry, request: Request | None = None) -> None:
-        """A save that a replica asked for holds frames back until it is done, to be current."""
+        """Two kinds hold frames back until they are done: one that a replica asked for, to be
+        current, and the first, as clients keep no frames for replay until they hear of it.
+        """
         owned = self._owned[entry]
         seconds = max(entry.frame_seconds, costs.snapshot_cost(entry.session).seconds)
         turn = self._few_heavy_saves if seconds > QUICK_SECONDS else self._few_light_saves
@@ -301,7 +303,7 @@ class SharedRegistry(Registry):
                     return
                 write = self._write(entry, entry.session.seq, data, request, owned.changed)
                 owned.changed, owned.unsaved_bytes = False, 0
-                if request:
+                if request or owned.saved_seq is None:
                     if reason := await write:
                         self._drop(entry, reason)
                     return
