@@ -1,7 +1,6 @@
 """Running the app on uvicorn: the socket, the key, signals and draining."""
 
 import asyncio
-import gc
 import logging
 import secrets
 import signal
@@ -23,6 +22,7 @@ from keepsight_service.protocol import Code, ServiceError
 from keepsight_service.protocol.hosts import is_loopback
 from keepsight_service.server.app import create_app
 from keepsight_service.server.connections import KEEP_ALIVE_SECONDS, allow_open_files
+from keepsight_service.server.garbage import FullCollections
 from keepsight_service.server.http_protocol import HttpProtocol
 from keepsight_service.server.listener import Acceptor, listen
 from keepsight_service.server.logs import configure_logging
@@ -45,8 +45,7 @@ def run(settings: Settings) -> None:
     share_one_heap()
     # A frame takes the GIL back after each kernel, and would wait 5 ms each time on a busy thread.
     sys.setswitchinterval(0.0001)
-    # A full collection of numba's and FastAPI's objects would stall every stream for 0.2 s.
-    server = _Server(settings, on_ready=gc.freeze)
+    server: _Server = _Server(settings, on_ready=lambda: FullCollections(server.service.budget))
     server.serve_blocking()
     if server.sessions_lost:
         sys.exit(1)
@@ -80,7 +79,7 @@ def running(settings: Settings) -> Iterator[str]:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, settings: Settings, on_ready: Callable[[], None]) -> None:
+    def __init__(self, settings: Settings, on_ready: Callable[[], object]) -> None:
         self._listener = listen(settings.host, settings.port)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         self.url = f"http://{host}:{self._listener.getsockname()[1]}"

@@ -23,7 +23,7 @@ _TIDY_SECONDS = 10
 
 
 class Service:
-    def __init__(self, settings: Settings, on_ready: Callable[[], None]) -> None:
+    def __init__(self, settings: Settings, on_ready: Callable[[], object]) -> None:
         self.settings = settings
         self._on_ready = on_ready
         self.ready = False

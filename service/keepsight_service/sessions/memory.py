@@ -62,7 +62,8 @@ class Claim:
             self.share.budget.record(self, size, forced=True)
 
     def release(self) -> None:
-        self.force(0)
+        if self.size:
+            self.share.budget.record(self, 0, forced=True)
 
     def __enter__(self) -> Self:
         return self
@@ -135,7 +136,7 @@ class Budget:
         """Take the process as it is now for the program itself."""
         machine.return_free_memory()
         self._program = machine.memory_in_use()
-        self._unclaimed, self._freed, self._measured_at = 0, 0, monotonic()
+        self.unclaimed, self._freed, self._measured_at = 0, 0, monotonic()
         # Much of the program is mapped files, which the kernel drops under a tight cap.
         self.limit = limit = max(self.cap - self._program - self.reserve, self.cap // 8)
         # Whatever lasts must leave room for the frames of the sessions that are open.
@@ -150,7 +151,7 @@ class Budget:
 
     def shortfall(self, claim: Claim, size: int) -> int:
         """The bytes that others must release before a claim can have that size."""
-        if self.used + self._unclaimed + 2 * size <= claim.share.ceiling:  # as for most frames
+        if self.used + self.unclaimed + 2 * size <= claim.share.ceiling:  # as for most frames
             return 0
         return max(self._over_ceiling(claim, size), self._over_limit(claim, size))
 
@@ -160,7 +161,7 @@ class Budget:
 
     def record(self, claim: Claim, size: int, *, forced: bool) -> bool:
         growth = size - claim.size
-        if growth > 0 and (self._unclaimed or self.used + self._freed + growth > self.limit):
+        if growth > 0 and (self.unclaimed or self.used + self._freed + growth > self.limit):
             self.reconcile()
         with self._lock:
             if growth < 0:
@@ -209,7 +210,7 @@ class Budget:
         machine.return_free_memory()
         used = self.used  # a job may end while the process is measured
         grown = machine.memory_in_use() - self._program
-        self._unclaimed = max(grown - max(used, self.used) - self.reserve // 2, 0)
+        self.unclaimed = max(grown - max(used, self.used) - self.reserve // 2, 0)
 
     def _over_ceiling(self, claim: Claim, size: int) -> int:
         share = claim.share
@@ -217,7 +218,7 @@ class Budget:
         return others + size + (others and _room_to_leave(size, share.ceiling)) - share.ceiling
 
     def _over_limit(self, claim: Claim, size: int) -> int:
-        others = self.used + self._unclaimed - claim.size
+        others = self.used + self.unclaimed - claim.size
         return others + size + _room_to_leave(size, self.limit) - self.limit
 
 
