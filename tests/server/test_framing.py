@@ -154,3 +154,14 @@ def test_pings_are_spread_among_results_for_a_client_that_is_behind(server_url, 
     client = raw(server_url).open_stream(f"{open_session(http, clip)}/stream")
     client.send(frame(envelope(seq=0)) * 1000)
     assert Opcode.PING in [client.next_frame()[0] for _ in range(1000)]
+
+
+@pytest.mark.parametrize(("padding", "seq"), [(0, 7), (100_000, 1)])
+def test_a_refused_message_is_answered_with_its_seq_unless_its_header_is_very_long(
+    serve, connect_to, clip, padding, seq
+):
+    url = serve(max_message_bytes=150_000)
+    with stream(url, f"{open_session(connect_to(url), clip)}/stream") as socket:
+        error = ask(socket, envelope(bytes(160_000), seq=7, tag="a" * padding or None))
+        assert (error["code"], error["seq"]) == ("message_too_large", seq)
+        assert ask(socket, clip.jpegs[1])["seq"] == 1

@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from keepsight_service.protocol import Code, ServiceError
-from keepsight_service.protocol.envelope import MAX_HEADER_BYTES
 from keepsight_service.protocol.errors import check_message_size
 from keepsight_service.sessions.memory import Budget, Transfer
 
-_START_BYTES = 8 + MAX_HEADER_BYTES
+_START_BYTES = 64 * 1024  # all of a header, unless it has hundreds of detections
 _EMPTY = memoryview(b"")
 
 

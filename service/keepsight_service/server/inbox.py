@@ -5,12 +5,13 @@ from collections import deque
 from time import perf_counter
 from typing import NamedTuple
 
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from starlette.websockets import WebSocketDisconnect
 
 from keepsight import KeepsightError
 from keepsight_service.protocol import Envelope, Header, unpack
 from keepsight_service.protocol.envelope import MAX_SEQ, NO_HEADER
-from keepsight_service.server.buffers import MessageBuffer
+from keepsight_service.server.websocket_protocol import WebSocketProtocol
+from keepsight_service.sessions.memory import Claim
 
 _MAX_WAITING = 8
 _MAX_SKIPPED = 4096
@@ -19,7 +20,7 @@ _NOTHING = Envelope(NO_HEADER, memoryview(b""))
 
 class Arrival(NamedTuple):
     envelope: Envelope
-    buffer: MessageBuffer
+    memory: Claim
     at: float
     refusal: KeepsightError | None = None
 
@@ -30,32 +31,29 @@ class Inbox:
     A frame counts against the server's memory until it is `done`.
     """
 
-    def __init__(self, websocket: WebSocket) -> None:
-        self._websocket = websocket
+    def __init__(self, protocol: WebSocketProtocol) -> None:
+        self._protocol = protocol
 
     async def next(self) -> Arrival:
         """Raises WebSocketDisconnect at the end of the stream."""
-        message = await self._websocket.receive()
-        if message["type"] == "websocket.disconnect":
-            raise WebSocketDisconnect
-        buffer: MessageBuffer = message["buffer"]
+        refusal: KeepsightError | None
+        data, memory, refusal = await self._protocol.next_message()
         at, envelope = perf_counter(), _NOTHING
-        refusal: KeepsightError | None = buffer.refusal
         try:
-            envelope = unpack(buffer.data)
+            envelope = unpack(data)
         except KeepsightError as error:
             refusal = refusal or error.with_traceback(None)
         if refusal:
-            buffer.release()
+            memory.release()
             envelope = _NOTHING._replace(header=envelope.header)
-        return Arrival(envelope, buffer, at, refusal)
+        return Arrival(envelope, memory, at, refusal)
 
     def number(self, envelope: Envelope, last_seq: int) -> tuple[Envelope, list[int]]:
         """The frame with its place in the video, and the seqs skipped since the last result."""
         return envelope, []
 
     def done(self, arrival: Arrival, *, tracked: bool) -> None:
-        arrival.buffer.release()
+        arrival.memory.release()
 
     def close(self) -> None:
         """Release the frames that will never be taken."""
@@ -64,8 +62,8 @@ class Inbox:
 class LatestInbox(Inbox):
     """`mode=latest`: a task reads as fast as frames come, or a backlog would hide in TCP."""
 
-    def __init__(self, websocket: WebSocket) -> None:
-        super().__init__(websocket)
+    def __init__(self, protocol: WebSocketProtocol) -> None:
+        super().__init__(protocol)
         # Each frame that waits, with the seqs of those it displaced (None where they gave none).
         self._waiting: deque[tuple[Arrival, list[int | None]]] = deque()
         self._skipped: list[int | None] = []

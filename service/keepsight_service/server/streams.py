@@ -47,7 +47,7 @@ class Stream(Endpoint):
         boxes = query.boxes()  # a mistake in the query is told at once, as no frame can mend it
         query.recipe().check(self._service.settings)
         self._service.sessions.check_room(len(boxes))
-        with closing(Inbox(self._websocket)) as inbox:
+        with closing(Inbox(self._protocol)) as inbox:
             while isinstance(entry := await self._try_opening(inbox, query), ErrorMessage):
                 await self._send(entry)
         await self._send(entry.session.describe(entry.id))
@@ -76,7 +76,7 @@ class Stream(Endpoint):
         try:
             if resume is not None:
                 await self._send(resumed)
-            with closing(kind(self._websocket)) as inbox:
+            with closing(kind(self._protocol)) as inbox:
                 while True:
                     await self._send(await self._answer(entry, inbox))
         finally:

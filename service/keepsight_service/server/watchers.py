@@ -39,8 +39,8 @@ class Watch(Endpoint):
         self._protocol.refusal, self._protocol.on_pong = _no_frames(), self._note_pong
         try:
             async with self._service.sessions.watch(session_id, self):
-                if (await self._websocket.receive())["type"] == "websocket.receive":
-                    raise _no_frames()
+                await self._protocol.next_message()  # refused, so it holds no memory
+                raise _no_frames()
         finally:
             self._protocol.on_pong = None
 

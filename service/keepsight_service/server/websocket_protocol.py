@@ -1,15 +1,15 @@
 """uvicorn's WebSocket, reading a message only into memory that has been claimed for it.
 
 The websockets library buffers a whole frame before it says anything of it. So data frames
-(RFC 6455, section 5.2) are read here, and only control frames are passed on to it. The app gets
-each message as a `MessageBuffer`, under "buffer", and must release it. The protocol itself is the
+(RFC 6455, section 5.2) are read here, and only control frames are passed on to it. Messages and
+results bypass ASGI, whose layers take several times as long: the app finds this protocol in the
 scope's `state.stream`.
 """
 
 import asyncio
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 from starlette.websockets import WebSocketDisconnect
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
@@ -19,6 +19,7 @@ from websockets.frames import CloseCode, Frame, Opcode
 from keepsight_service.protocol import Code, ServiceError
 from keepsight_service.server.buffers import MessageBuffer
 from keepsight_service.server.connections import Connection
+from keepsight_service.sessions.memory import Claim
 
 PING_SECONDS = 20
 SILENCE_SECONDS = 40
@@ -29,8 +30,13 @@ _LARGE_READ_BYTES = 128 * 1024
 _FRAMES_A_TURN = 64
 _MAX_CONTROL_BYTES = 125
 _FIN, _RESERVED, _CONTROL, _OPCODE = 0x80, 0x70, 0x08, 0x0F
+_FINAL_TEXT = _FIN | Opcode.TEXT
 _MASKED, _LENGTH = 0x80, 0x7F
 _LENGTH_BYTES = {126: 2, 127: 8}
+_WHOLE_MESSAGE_STARTS = {
+    bytes([_FIN | Opcode.BINARY, _MASKED | code]): 6 + size for code, size in _LENGTH_BYTES.items()
+}
+"""Where the payload starts, by a frame's first two bytes."""
 _NOTHING = memoryview(b"")
 _NOT_BINARY = ServiceError(
     Code.BINARY_EXPECTED,
@@ -38,6 +44,14 @@ _NOT_BINARY = ServiceError(
 )
 
 _apply_mask = frames.apply_mask  # type: ignore[attr-defined]  # its C version, where there is one
+
+
+class Received(NamedTuple):
+    """A message, or the start of one that is refused. The app must release `memory`."""
+
+    data: memoryview
+    memory: Claim
+    refusal: ServiceError | None
 
 
 class WebSocketProtocol(WebSocketsSansIOProtocol):
@@ -53,7 +67,9 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         self._unread = _NOTHING
         self._frames_left = _FRAMES_A_TURN
         self._backlogged = False
-        self._app_has_asked = self._app_is_waiting = False
+        self._app_has_asked = False
+        self._received: Received | None = None  # one message is read ahead of the app
+        self._waiter: asyncio.Future[None] | None = None
         self._silent_seconds = self._seconds_since_ping = self._bytes_since_ping = 0
 
         # The message being received. It has no buffer once the app has been told that it is
@@ -75,6 +91,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         self._unread = _NOTHING
         self._drop_buffer()
         self._connection.lose()
+        self._wake_app()
 
     def data_received(self, data: bytes) -> None:
         if not self.handshake_initiated:
@@ -82,6 +99,8 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
             super().data_received(data)
             return
         self._silent_seconds, self._frames_left = 0, _FRAMES_A_TURN
+        if self._take_whole_message(data):
+            return
         self._unread = memoryview(b"".join((self._unread, data)) if self._unread else data)
         self._parse()
         connections = self._connection.connections
@@ -90,22 +109,29 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         elif self._in_message and len(data) >= _LARGE_READ_BYTES:
             connections.receiving.delay(self._connection)
 
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self.loop.call_soon(self._weigh)  # not in the middle of a write, as it may abort
+
     def resume_writing(self) -> None:
         super().resume_writing()
         self._silent_seconds = 0
         self.loop.call_soon(self._parse)
 
-    async def receive(self) -> Any:
-        if self.handshake_complete:
-            self._app_has_asked = self._app_is_waiting = True
+    async def next_message(self) -> Received:
+        """Raises WebSocketDisconnect once the client has gone."""
+        self._app_has_asked = True
+        if not (self._received or self.disconnected):
+            self._waiter = waiter = self.loop.create_future()
             if self._unread:
                 self._parse()
-        try:
-            return await self.queue.get()
-        finally:
-            self._app_is_waiting = False
-            if self._unread:  # the next message arrives while this one is tracked
-                self._parse()
+            await waiter
+        received, self._received = self._received, None
+        if not received:
+            raise WebSocketDisconnect
+        if self._unread:  # the next message arrives while this one is tracked
+            self._parse()
+        return received
 
     async def send(self, message: Any) -> None:
         await super().send(message)
@@ -114,27 +140,15 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         self._parse()
 
     async def send_text(self, text: bytes) -> None:
-        """For results, which ASGI's layers would take several times as long to send.
-
-        Waits while the client is not reading, and raises WebSocketDisconnect once it has gone.
-        """
+        """Waits while the client is not reading, and raises WebSocketDisconnect once it is gone."""
         if not self.writable.is_set():
             await self.writable.wait()
-        if not self.write_texts([text]):
+        if not self._write(_text_frame(text)):
             raise WebSocketDisconnect
 
-    def write_texts(self, texts: Sequence[bytes]) -> bool:
-        """Buffers them, within the budget, if the client is not reading. False if it has gone."""
-        if self.close_sent or self.disconnected or self.transport.is_closing():
-            return False
-        data = b"".join([_text_header(len(text)) + text for text in texts])
-        self.transport.write(data)
-        self._bytes_since_ping += len(data)
-        if self._bytes_since_ping > _PING_BYTES:
-            self.ping()
-        if not self.writable.is_set():
-            self._weigh()
-        return True
+    def write_texts(self, texts: Sequence[bytes]) -> None:
+        """Buffers them, within the budget, if the client is not reading."""
+        self._write(b"".join(map(_text_frame, texts)))
 
     def ping(self, payload: bytes = b"") -> None:
         self._seconds_since_ping = self._bytes_since_ping = 0
@@ -150,9 +164,9 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
             await super().run_asgi()
         finally:
             self._drop_buffer()
-            while not self.queue.empty():
-                if buffer := cast(Any, self.queue.get_nowait()).get("buffer"):
-                    buffer.release()
+            if self._received:
+                self._received.memory.release()
+                self._received = None
 
     def start_keepalive(self) -> None:
         self._connection.connections.keep_alives.add(self._keep_alive)
@@ -179,6 +193,33 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         else:
             self.conn.fail(code, reason)
             self.handle_parser_exception()
+
+    def _write(self, data: bytes) -> bool:
+        """False if the client has gone."""
+        if self.close_sent or self.disconnected or self.transport.is_closing():
+            return False
+        self.transport.write(data)
+        self._bytes_since_ping += len(data)
+        if self._bytes_since_ping > _PING_BYTES:
+            self.ping()
+        return True
+
+    def _take_whole_message(self, data: bytes) -> bool:
+        """The usual read is one whole message that is awaited, and needs none of `_parse`."""
+        if self._unread or self._in_message or self._received or self.refusal or self.close_sent:
+            return False
+        if not self._app_has_asked or not (start := _WHOLE_MESSAGE_STARTS.get(data[:2])):
+            return False
+        length = len(data) - start
+        if not 0 < length <= self._max_message_bytes:
+            return False
+        memory = Claim(self._connection.connections.budget.messages)
+        if length != int.from_bytes(data[2 : start - 4]) or not memory.try_resize(length):
+            return False
+        payload = _apply_mask(memoryview(data)[start:], data[start - 4 : start])
+        self._received = Received(memoryview(payload), memory, None)
+        self._wake_app()
+        return True
 
     def _parse(self) -> None:
         """Take from `_unread` all that can be taken now. Reading pauses while any must wait."""
@@ -256,7 +297,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
             self._fail(CloseCode.PROTOCOL_ERROR, "unexpected opcode")
             return False
         if not (self._in_message or self.close_sent):
-            if not (self._app_has_asked and self.queue.empty()):
+            if self._received or not self._app_has_asked:
                 return self._wait()
             budget = self._connection.connections.budget
             self._buffer = self._buffer or MessageBuffer(
@@ -272,7 +313,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
             try:
                 self._buffer.expect(length, last=final)
             except ServiceError as error:
-                if not self._app_is_waiting:  # room may come when the frame before it is done
+                if not self._waiter:  # room may come when the frame before it is done
                     return self._wait()
                 self._buffer.refuse(error)
         self._in_message, self._remaining, self._final = True, length, final
@@ -303,7 +344,13 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         if buffer := self._buffer:
             self._buffer = None
             buffer.transfer.finish()
-            self.queue.put_nowait(cast(Any, {"type": "websocket.receive", "buffer": buffer}))
+            self._received = Received(buffer.data, buffer.transfer, buffer.refusal)
+            self._wake_app()
+
+    def _wake_app(self) -> None:
+        waiter, self._waiter = self._waiter, None
+        if waiter and not waiter.cancelled():
+            waiter.set_result(None)
 
     def _drop_buffer(self) -> None:
         if self._buffer:
@@ -311,10 +358,9 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
             self._buffer = None
 
 
-def _text_header(length: int) -> bytes:
-    first = _FIN | Opcode.TEXT
-    if length < 126:
-        return struct.pack("!BB", first, length)
+def _text_frame(text: bytes) -> bytes:
+    if (length := len(text)) < 126:
+        return struct.pack("!BB", _FINAL_TEXT, length) + text
     if length < 2**16:
-        return struct.pack("!BBH", first, 126, length)
-    return struct.pack("!BBQ", first, 127, length)
+        return struct.pack("!BBH", _FINAL_TEXT, 126, length) + text
+    return struct.pack("!BBQ", _FINAL_TEXT, 127, length) + text

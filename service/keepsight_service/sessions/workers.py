@@ -51,6 +51,7 @@ class _Job(NamedTuple):
     order: int
     work: Callable[[], Any]
     cost: Cost
+    memory: Claim
     account: Account
     future: asyncio.Future[Any]
 
@@ -77,7 +78,7 @@ class Workers:
             if not budget.fits_after_jobs(claim, cost.memory):
                 raise budget.jobs.error()
         lane = self._lanes[bisect(_LANE_SECONDS, cost.seconds)]
-        return lane.submit(work, cost, account or self._newcomers)
+        return lane.submit(work, cost, claim, account or self._newcomers)
 
     def close(self) -> None:
         for lane in self._lanes:
@@ -98,11 +99,13 @@ class _Lane:
         for thread in self._threads:
             thread.start()
 
-    def submit(self, work: Callable[[], T], cost: Cost, account: Account) -> asyncio.Future[T]:
+    def submit(
+        self, work: Callable[[], T], cost: Cost, memory: Claim, account: Account
+    ) -> asyncio.Future[T]:
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         start = max(self._clock, account.clocks[self._number])
         account.clocks[self._number] = start + cost.seconds
-        heappush(self._jobs, _Job(start, next(self._order), work, cost, account, future))
+        heappush(self._jobs, _Job(start, next(self._order), work, cost, memory, account, future))
         self._tokens.put(True)
         return future
 
@@ -114,32 +117,37 @@ class _Lane:
         if sys.platform == "linux":  # elsewhere it would slow the whole process
             with suppress(OSError):
                 os.nice(_NICENESS[self._number])
+        used = time.thread_time()
         while self._tokens.get():
-            self._perform(heappop(self._jobs))
+            used = self._perform(heappop(self._jobs), used)
 
-    def _perform(self, job: _Job) -> None:
+    def _perform(self, job: _Job, used_before: float) -> float:
+        """Takes and returns this thread's CPU time, which costs a system call to read."""
         self._clock = max(self._clock, job.start)
-        value, failure, began = None, None, time.thread_time()
+        value = failure = None
         try:
-            with self._claim(job.cost.memory):
-                value = job.work()
+            if self._number:
+                self._wait_for_memory(job.memory, job.cost.memory)
+            elif not job.memory.try_resize(job.cost.memory):  # a quick job has no time to wait
+                raise self._budget.jobs.error()
+            value = job.work()
         except Exception as error:
             failure = error
-        seconds = time.thread_time() - began
-        with suppress(RuntimeError):  # the loop has closed
-            job.future.get_loop().call_soon_threadsafe(self._settle, job, value, failure, seconds)
+        job.memory.release()
+        used, loop = time.thread_time(), job.future.get_loop()
+        try:  # noqa: SIM105
+            loop.call_soon_threadsafe(self._settle, job, value, failure, used - used_before)
+        except RuntimeError:  # the loop has closed
+            pass
         del failure, job  # a traceback holds this call, and a cycle would keep the frame
+        return used
 
-    def _claim(self, size: int) -> Claim:
-        """A long job waits for the memory of other jobs, which a quick one has no time for."""
-        budget = self._budget
-        claim = Claim(budget.jobs)
+    def _wait_for_memory(self, claim: Claim, size: int) -> None:
         with self._first_for_memory:
             while not claim.try_resize(size):
-                if not (self._number and budget.fits_after_jobs(claim, size)):
-                    raise budget.jobs.error()
+                if not self._budget.fits_after_jobs(claim, size):
+                    raise self._budget.jobs.error()
                 time.sleep(0.005)
-        return claim
 
     def _settle(self, job: _Job, value: object, failure: Exception | None, seconds: float) -> None:
         job.account.clocks[self._number] += seconds - job.cost.seconds
