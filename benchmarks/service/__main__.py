@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from benchmarks.report import parse_choice, run_each
-from benchmarks.service import endurance, faults, interfaces, speed
+from benchmarks.service import ceiling, endurance, faults, interfaces, speed, watchers
 from benchmarks.service.harness import Options
 
 BENCHMARKS = (
@@ -15,6 +15,8 @@ BENCHMARKS = (
     speed.throughput,
     speed.arrays,
     speed.regression,
+    ceiling.gil,
+    watchers.watchers,
     endurance.overload,
     endurance.idle_memory,
     endurance.frame_memory,
@@ -34,7 +36,9 @@ def main():
     parser.add_argument(
         "--sequence", type=Path, metavar="DIR", help="an annotated sequence, not a generated scene"
     )
-    parser.add_argument("--before", default="HEAD", metavar="COMMIT", help="for regression")
+    parser.add_argument(
+        "--before", default="HEAD", metavar="COMMIT", help="the server to compare with"
+    )
     parser.add_argument("--quick", action="store_true", help="short runs, and no cold start")
     arguments, chosen = parse_choice(parser, BENCHMARKS, {"nanotrack": {"throughput", "arrays"}})
     run_each(

@@ -23,6 +23,7 @@ from tests.support.programs import free_port
 from tests.support.servers import Process, ServerProcess
 
 KEEPSIGHT = [sys.executable, "-m", "keepsight_service"]
+ROOT = Path(__file__).parents[2]
 CORES = sorted(os.sched_getaffinity(0))
 
 
@@ -58,19 +59,19 @@ class BaselineProcess(ServerProcess):
         self.url = f"http://127.0.0.1:{port}"
         weights = ["--nanotrack", nanotrack.resolve()] if nanotrack else []
         module = [sys.executable, "-m", "benchmarks.service.baseline"]
-        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+        environment = os.environ | {"PYTHONPATH": str(ROOT)}
         Process.__init__(self, [*module, "--port", str(port), *weights], environment)
 
 
 @contextmanager
-def server_as_of(commit):
-    """A server, not yet started, on the source of an earlier commit."""
+def source_as_of(commit):
+    """The prelude for a server that runs the source of an earlier commit."""
     with tempfile.TemporaryDirectory() as folder:
-        git = ["git", "-C", Path(__file__).parents[2], "archive", commit, "trackers", "service"]
+        git = ["git", "-C", ROOT, "archive", commit, "trackers", "service"]
         archive = subprocess.run(git, stdout=subprocess.PIPE, check=True).stdout
         subprocess.run(["tar", "-xC", folder], input=archive, check=True)
         paths = [f"{folder}/trackers", f"{folder}/service"]
-        yield ServerProcess(prelude=f"import sys; sys.path[:0] = {paths!r}")
+        yield f"import sys; sys.path[:0] = {paths!r}"
 
 
 @contextmanager

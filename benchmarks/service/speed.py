@@ -17,7 +17,7 @@ from benchmarks.service.harness import (
     median_over,
     on_one_core,
     open_socket,
-    server_as_of,
+    source_as_of,
     timed,
 )
 from keepsight import catalog
@@ -35,15 +35,22 @@ def round_trip(options):
     clip = options.clip()
     box = ",".join(map(str, clip.boxes[0]))
     with (
-        on_one_core(ServerProcess(), BaselineProcess()) as (ours, baseline),
+        source_as_of(options.before) as prelude,
+        on_one_core(ServerProcess(), ServerProcess(prelude=prelude), BaselineProcess()) as (
+            ours,
+            earlier,
+            baseline,
+        ),
         open_socket(ours, f"/v1/stream?box={box}") as stream,
+        open_socket(earlier, f"/v1/stream?box={box}") as earlier_stream,
         open_socket(baseline, "/echo") as short,
         open_socket(baseline, "/echo?whole=true") as whole,
     ):
-        exchange(stream, clip.frames[0])
+        for socket in (stream, earlier_stream):
+            exchange(socket, clip.frames[0])
 
-        def overhead(frames):
-            ms, reply = timed(exchange, stream, next(frames))
+        def overhead(socket, frames):
+            ms, reply = timed(exchange, socket, next(frames))
             timing = parse_message(reply).timing
             return ms - timing.decode_ms - timing.track_ms
 
@@ -51,7 +58,8 @@ def round_trip(options):
             return timed(exchange, socket, next(frames))[0]
 
         measures = {
-            "Keepsight": partial(overhead, looping(clip)),
+            "Keepsight": partial(overhead, stream, looping(clip)),
+            options.before: partial(overhead, earlier_stream, looping(clip)),
             "echo of the frame": partial(echo, whole, looping(clip)),
             "echo of its length only": partial(echo, short, looping(clip)),
         }
@@ -63,7 +71,8 @@ def round_trip(options):
         show(name, f"{rounds.median(name):.3f} ms")
     for name in list(measures)[1:]:
         ratio = rounds.ratio("Keepsight", name)
-        show(f"Keepsight / {name}", f"{ratio:.2f}×", against(ratio, at_most=1.5))
+        goal = "" if name == options.before else against(ratio, at_most=1.5)
+        show(f"Keepsight / {name}", f"{ratio:.2f}×", goal)
 
 
 def throughput(options):
@@ -107,8 +116,8 @@ def regression(options):
         return asyncio.run(replay(clip, plan)).throughput_fps
 
     with (
-        server_as_of(options.before) as earlier,
-        on_one_core(earlier, ServerProcess()) as servers,
+        source_as_of(options.before) as earlier,
+        on_one_core(ServerProcess(prelude=earlier), ServerProcess()) as servers,
     ):
         measures = {
             name: partial(rate, server)
