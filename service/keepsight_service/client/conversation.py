@@ -141,7 +141,7 @@ class Conversation:
         is_array = isinstance(frame.image, np.ndarray)
         self._depth = self.depth_for_arrays(depth) if is_array else depth or _DEFAULT_DEPTH
         tag = f"{self._tag_prefix}{next(self._tag_numbers)}"
-        found = None if frame.detections else self.detector.collect()
+        found = None if frame.detections else self.detector.collect(self.seq)
         whole = not self._options.windows or bool(frame.set or frame.detections or found)
         self._unsent.append(_Pending(frame, tag, whole, self._depth - 1, is_array, found))
         if self._depth > 1 or self.pending > 1:

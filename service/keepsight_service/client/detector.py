@@ -24,6 +24,7 @@ class BackgroundDetector:
         self.detect: Detector | None = None
         self._max_lateness = max_lateness
         self._run: Future[Detections] | None = None
+        self._announced = not max_lateness
 
     def offer(self, image: Image, seq: int) -> None:
         if self.detect and not self._run:
@@ -31,8 +32,14 @@ class BackgroundDetector:
             arguments = self._run, self.detect, copy(image), seq
             threading.Thread(target=_detect_into, args=arguments, daemon=True).start()
 
-    def collect(self) -> Detections | None:
-        """What it has found, if it has finished. Raises what it raised."""
+    def collect(self, last_seq: int) -> Detections | None:
+        """What it has found, if it has finished. Raises what it raised.
+
+        An empty run comes first: it has the session keep the frames that late answers need.
+        """
+        if self.detect and not self._announced:
+            self._announced = True
+            return Detections(seq=last_seq)  # not a miss, if that frame had detections
         if not (self._run and self._run.done()):
             return None
         run, self._run = self._run, None

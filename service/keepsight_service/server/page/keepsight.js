@@ -103,6 +103,7 @@ export class Session {
   #turn = Promise.resolve();
   #maxLateness;
   #detector;
+  #announced = false;
   #run;
 
   /**
@@ -204,6 +205,11 @@ export class Session {
 
   /** What the detector has found, unless it is so late that frame `seq` would be refused for it. */
   #collect(seq) {
+    if (this.#detector && !this.#announced && seq - this.latest.seq <= this.#maxLateness) {
+      // An empty run has the session keep the frames that late answers need.
+      this.#announced = true;
+      return { boxes: [], seq: this.latest.seq };
+    }
     const run = this.#run;
     if (!run?.done) return undefined;
     this.#run = null;
@@ -235,8 +241,9 @@ export class Session {
   }
 
   #send(header, ...images) {
-    // Detectors give typed arrays, which JSON would write as objects.
-    const json = utf8.encode(JSON.stringify(header, (_, value) => (ArrayBuffer.isView(value) ? [...value] : value)));
+    // Detectors give typed arrays, which JSON would write as objects, and 64-bit class indices.
+    const plain = (_, value) => (ArrayBuffer.isView(value) ? [...value] : typeof value === "bigint" ? Number(value) : value);
+    const json = utf8.encode(JSON.stringify(header, plain));
     const length = new DataView(new ArrayBuffer(4));
     length.setUint32(0, json.length, true);
     return this.#stream.ask(new Blob(["KSF1", length, json, ...images]));
