@@ -65,15 +65,22 @@ def finish(session):
     session._talk.detector._run.exception(10)
 
 
-def test_a_detector_runs_beside_the_frames(driver_type, server_url):
+@pytest.mark.parametrize("own", [[], [TRUTH[0][0]]])
+def test_a_detector_runs_beside_the_frames(driver_type, server_url, own):
     answer = threading.Event()
-    with driver_type(server_url, FRAMES[0], None) as driver:
+    with driver_type(server_url, FRAMES[0], own or None) as driver:
         driver.session.detect_with(lambda _: answer.wait(10) and Detections(TRUTH[1].values()))
-        assert [driver.update(frame).targets for frame in FRAMES[1:9]] == [[]] * 8
+        assert {len(driver.update(frame).targets) for frame in FRAMES[1:9]} == {len(own)}
         answer.set()
         finish(driver.session)
         targets = driver.update(FRAMES[9]).targets
     assert [each.box for each in targets] == [pytest.approx(b, abs=2) for b in TRUTH[9].values()]
+
+
+def test_starting_a_detector_casts_no_doubt_on_the_first_frames_detections(server_url):
+    with Client(server_url) as client, client.open(FRAMES[0], detections=detected(0)) as session:
+        session.detect_with(lambda _: Detections())
+        assert [each.status for each in session.update(FRAMES[1]).targets] == ["tracking"] * 2
 
 
 def test_a_detector_that_is_too_slow_costs_no_frame(server_url, caplog):
@@ -114,6 +121,15 @@ def test_bad_detections_and_floods_leave_a_stream_open(serve):
         assert {ask(each)["code"] for each in bad} == {"invalid_detections"}
         result = ask({"boxes": flood})
     assert (result["seq"], len(result["targets"])) == (1, 3)
+
+
+def test_the_longest_detections_fit_a_message(server_url):
+    long = -1.2345678901234567e-100
+    boxes = [(long, long, -long, -long)] * 999 + [TRUTH[0][0]]
+    detections = Detections(boxes, [long] * 999 + [1], ["\0" * 16] * 1000)
+    with Client(server_url) as client, client.open(FRAMES[0], detections=detections) as session:
+        (target,) = session.update(FRAMES[0], detections=detections).targets
+    assert (target.label, target.status) == ("\0" * 16, "tracking")
 
 
 def test_the_pictures_for_late_detections_count_against_memory(serve):

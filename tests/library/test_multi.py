@@ -245,6 +245,7 @@ def test_a_refused_update_changes_nothing(error, arguments):
         ([LEFT.box], ["high"]),
         ([LEFT.box], None, "a"),
         ([LEFT.box], None, ["a" * 65]),
+        ([LEFT.box] * 1000, None, ["猫" * 17] * 1000),
         ([LEFT.box], None, None, -1),
         (itertools.repeat(LEFT.box),),
     ],
@@ -257,6 +258,7 @@ def test_bad_detections_are_refused(arguments):
 def test_a_detectors_arrays_are_taken_as_they_come():
     arrays = Detections(np.float32([[1, 2, 3, 4]]), np.float32([0.5]), np.float32([2]))
     assert arrays == Detections([(1, 2, 3, 4)], [0.5], ["2"])
+    assert Detections([LEFT.box], labels=[np.array(2)]).labels == ("2",)  # as a tensor's are
 
 
 def test_a_flood_stops_at_the_limit_and_leaves_room_for_the_caller():

@@ -1,5 +1,6 @@
 """What a detector saw in one frame."""
 
+import json
 import math
 import reprlib
 from collections.abc import Iterable
@@ -14,6 +15,8 @@ from keepsight.geometry import Box, as_box
 
 MAX_DETECTIONS = 1000
 MAX_LABEL_LENGTH = 64
+MAX_LABELS_BYTES = 100_000
+"""Of a frame's labels as ASCII JSON, so that any detections fit the header of a message."""
 
 
 @dataclass(frozen=True, init=False)
@@ -45,7 +48,7 @@ class Detections:
         vars(self).update(
             boxes=checked,
             scores=None if scores is None else tuple(map(_score, _listed("scores", scores, count))),
-            labels=None if labels is None else tuple(map(_label, _listed("labels", labels, count))),
+            labels=None if labels is None else _labels(_listed("labels", labels, count)),
             seq=None if seq is None else int(seq),
         )
 
@@ -90,10 +93,20 @@ def _score(value: Any) -> float:
     raise DetectionsError(f"a detection's score must be a finite number, not {reprlib.repr(value)}")
 
 
+def _labels(values: list[Any]) -> tuple[str | None, ...]:
+    labels = tuple(map(_label, values))
+    if (size := len(json.dumps(labels))) > MAX_LABELS_BYTES:
+        raise DetectionsError(
+            f"a frame's labels take {size:,} bytes as JSON, and the limit is "
+            f"{MAX_LABELS_BYTES:,}; send shorter ones, or class indices"
+        )
+    return labels
+
+
 def _label(value: Any) -> str | None:
     if value is None:
         return None
-    value = value.item() if isinstance(value, np.generic) else value
+    value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's or a tensor's scalar
     if isinstance(value, int | float) and abs(value) < 2**53:
         value = str(int(value)) if value == int(value) else value
     if not isinstance(value, str) or len(value) > MAX_LABEL_LENGTH or _has_surrogates(value):
