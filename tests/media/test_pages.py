@@ -86,6 +86,8 @@ def test_a_truncated_file_is_not_taken_for_a_short_one(tmp_path, name, share):
 
 @pytest.mark.parametrize("name", ["a.webp", "a.png", "a.apng", "a.gif", "a.avif"])
 def test_an_animation_has_each_frame_at_its_own_time(tmp_path, name):
+    if (tmp_path / name).suffix not in Image.registered_extensions():
+        pytest.skip(f"this Pillow cannot write {name}")
     save(tmp_path / name, FRAMES[:4], duration=[40, 200, 20, 40], lossless=True)
     for source in (open_source(tmp_path / name), open_source(tmp_path)):
         frames = [(frame.time, number_in(frame.read())) for frame in source.frames(1)]

@@ -10,6 +10,7 @@ from keepsight.errors import KeepsightError
 
 # Not part of a dotted run such as a date, 2024.1.15.
 _DECIMAL = re.compile(r"((?<!\d[.,])(?<!\d)\d+[.,]\d+(?![.,]?\d)|\d+)")
+_DOTTED_CLOCK = re.compile(r"(?<![\d.])(\d\d)\.(\d\d)\.(?=\d\d)")  # 12.30.05.25
 
 
 def natural_order(path: Path) -> list[str | int]:
@@ -44,7 +45,7 @@ def _two_kinds(one: Path, other: Path) -> KeepsightError:
 
 def order_frames(files: list[Path]) -> tuple[list[Path], list[float] | None]:
     """The files in order, and if their names are decimal seconds, each one's since the first."""
-    stems = {path: path.stem.casefold() for path in files}
+    stems = {path: _DOTTED_CLOCK.sub(r"\1:\2:", path.stem.casefold()) for path in files}
     numbers = [number for stem in stems.values() for number in _DECIMAL.findall(stem)]
     fractions = [re.split(r"[.,]", number)[1] for number in numbers if not number.isdecimal()]
     if not fractions or _are_counters(fractions):
