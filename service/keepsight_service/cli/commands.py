@@ -238,6 +238,9 @@ def load(
     mode: Annotated[
         Literal["every", "latest"], Option(help="Track every frame, or skip to the newest.")
     ] = "every",
+    windows: Annotated[
+        bool, Option("--windows", help="Send small windows, as the clients do, not whole frames.")
+    ] = False,
     goal_ms: Annotated[
         float | None, Option(min=0, metavar="MS", help="Exit with 1 if latency is above this.")
     ] = None,
@@ -285,6 +288,7 @@ def load(
         fps=fps,
         duration=duration,
         mode=mode,
+        windows=windows,
         tracker=tracker,
         preset=preset,
         seed=seed,
