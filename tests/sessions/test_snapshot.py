@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keepsight import KeepsightError
+from keepsight import KeepsightError, ScaledWindow
 from keepsight.catalog import METHODS
 from keepsight.errors import SnapshotError
 from keepsight_service.protocol import Header, parse_message, to_json
@@ -143,6 +143,9 @@ def test_a_snapshot_is_held_to_the_servers_limits(snapshot, limits):
         (["results", 0, "window", "x"], -1),
         (["results", -1, "window", "width"], -5),
         (["results", 0, "window", "height"], 10**30),
+        (["results", 0, "windows", 0, "columns"], 0),
+        (["results", 0, "windows", 0, "dx"], -(10**30)),
+        (["results", 0, "windows"], [dict.fromkeys(ScaledWindow._fields, 1)] * 100),
         (["lengths"], {"0": 3}),
     ],
 )

@@ -29,7 +29,8 @@ class BaseClient:
         Args:
             encoding: How arrays travel. "raw" and "png" are exact, and "jpeg" is much smaller.
                 "auto" is raw to a server on this machine, and JPEG to any other.
-            windows: Send only the part of an array that the trackers will read.
+            windows: Send only the parts of an array that the trackers will read and, as JPEG,
+                shrunk to the resolution that they read.
             timeout: Seconds to wait for one reply, which may include a new server's start.
             reconnect_seconds: How long a session keeps trying after it loses its connection.
             replay_bytes: Most bytes of frames that a session keeps, to replay after a crash.

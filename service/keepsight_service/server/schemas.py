@@ -52,6 +52,10 @@ _FRAME_EXAMPLE = {
         }
     ],
     "window": {"x": 48, "y": 35, "width": 150, "height": 226},
+    "windows": [
+        {"x": 48, "y": 35, "width": 150, "height": 226}
+        | {"columns": 150, "rows": 81, "dx": 2, "dy": 0}
+    ],
     "timing": {"queue_ms": 0.02, "decode_ms": 0.21, "track_ms": 0.48, "total_ms": 0.74},
 }
 

@@ -26,7 +26,7 @@ MAGIC = b"KSSN"
 
 # The most JSON that each can take.
 _SEQ_BYTES = 17
-_TARGET_BYTES = 1536  # with its label, and the id of one that it replaced
+_TARGET_BYTES = 2048  # with its label, its windows, and the id of one that it replaced
 _RESULT_BYTES = 1024  # without its targets and its dropped frames
 
 _Level = Annotated[float, Field(ge=-(2**17), le=2**17)]
@@ -79,7 +79,8 @@ def restore_session(data: bytes | memoryview, limits: Limits = DEFAULT_LIMITS) -
         raise SnapshotError("snapshot has targets from frames of another size than its own")
     session.results.extend(header.results)
     # The release that stored the session may have searched another part of the next frame.
-    session.results[-1].window = session.window()
+    last = session.results[-1]
+    last.window, last.windows = session.window(), session.tracker.windows()
     return session
 
 
@@ -113,3 +114,9 @@ def _check_results(results: list[FrameResult], tracker: MultiTracker) -> None:
             raise SnapshotError(f"snapshot has a result with over {MAX_DROPPED} frames dropped")
         if min(result.window) < 0 or max(result.window) >= 2**31:
             raise SnapshotError(f"snapshot has an impossible window, {tuple(result.window)}")
+        if len(result.windows) > 2 * len(result.targets) + 1:
+            raise SnapshotError("snapshot has a result with more windows than its targets can have")
+        for each in result.windows:
+            sizes = each.width, each.height, each.columns, each.rows
+            if min(each.x, each.y) < 0 or min(sizes) < 1 or max(map(abs, each)) >= 2**31:
+                raise SnapshotError(f"snapshot has an impossible window, {tuple(each)}")
