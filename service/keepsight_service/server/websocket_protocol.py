@@ -1,24 +1,23 @@
 """uvicorn's WebSocket, reading a message only into memory that has been claimed for it.
 
-The websockets library buffers a whole frame before it says anything of it. So data frames
-(RFC 6455, section 5.2) are read here, and only control frames are passed on to it. Messages and
-results bypass ASGI, whose layers take several times as long: the app finds this protocol in the
-scope's `state.stream`.
+The websockets library buffers a whole frame before it says anything of it. So data frames are read
+here, and only control frames are passed on to it. Messages and results bypass ASGI, whose layers
+take several times as long: the app finds this protocol in the scope's `state.stream`.
 """
 
 import asyncio
-import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from starlette.websockets import WebSocketDisconnect
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
-from websockets import frames
+from websockets.exceptions import ProtocolError
 from websockets.frames import CloseCode, Frame, Opcode
 
 from keepsight_service.protocol import Code, ServiceError
 from keepsight_service.server.buffers import MessageBuffer
 from keepsight_service.server.connections import Connection
+from keepsight_service.server.framing import FrameHeader, apply_mask, make_frame, read_header
 from keepsight_service.sessions.memory import Claim
 
 PING_SECONDS = 20
@@ -28,22 +27,11 @@ _PING_BYTES = 256 * 1024  # so that pongs keep coming from a client that is far 
 _WRITE_BUFFER_BYTES = 16 * 1024
 _LARGE_READ_BYTES = 128 * 1024
 _FRAMES_A_TURN = 64
-_MAX_CONTROL_BYTES = 125
-_FIN, _RESERVED, _CONTROL, _OPCODE = 0x80, 0x70, 0x08, 0x0F
-_FINAL_TEXT = _FIN | Opcode.TEXT
-_MASKED, _LENGTH = 0x80, 0x7F
-_LENGTH_BYTES = {126: 2, 127: 8}
-_WHOLE_MESSAGE_STARTS = {
-    bytes([_FIN | Opcode.BINARY, _MASKED | code]): 6 + size for code, size in _LENGTH_BYTES.items()
-}
-"""Where the payload starts, by a frame's first two bytes."""
 _NOTHING = memoryview(b"")
 _NOT_BINARY = ServiceError(
     Code.BINARY_EXPECTED,
     "a frame must be a binary message, not text or base64; send the image's bytes",
 )
-
-_apply_mask = frames.apply_mask  # type: ignore[attr-defined]  # its C version, where there is one
 
 
 class Received(NamedTuple):
@@ -143,17 +131,17 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         """Waits while the client is not reading, and raises WebSocketDisconnect once it is gone."""
         if not self.writable.is_set():
             await self.writable.wait()
-        if not self._write(_text_frame(text)):
+        if not self._write(make_frame(text)):
             raise WebSocketDisconnect
 
     def write_texts(self, texts: Sequence[bytes]) -> None:
         """Buffers them, within the budget, if the client is not reading."""
-        self._write(b"".join(map(_text_frame, texts)))
+        self._write(b"".join(map(make_frame, texts)))
 
     def ping(self, payload: bytes = b"") -> None:
         self._seconds_since_ping = self._bytes_since_ping = 0
         if not (self.close_sent or self.transport.is_closing()):
-            self.transport.write(bytes([_FIN | Opcode.PING, len(payload)]) + payload)
+            self.transport.write(make_frame(payload, Opcode.PING))
 
     def handle_pong(self, event: Frame) -> None:
         if self.on_pong:
@@ -208,15 +196,15 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         """The usual read is one whole message that is awaited, and needs none of `_parse`."""
         if self._unread or self._in_message or self._received or self.refusal or self.close_sent:
             return False
-        if not self._app_has_asked or not (start := _WHOLE_MESSAGE_STARTS.get(data[:2])):
+        if not (self._app_has_asked and (header := self._header_of(data))):
             return False
-        length = len(data) - start
-        if not 0 < length <= self._max_message_bytes:
+        opcode, final, mask, start, length = header
+        if opcode != Opcode.BINARY or not final or start + length != len(data):
             return False
         memory = Claim(self._connection.connections.budget.messages)
-        if length != int.from_bytes(data[2 : start - 4]) or not memory.try_resize(length):
+        if length > self._max_message_bytes or not memory.try_resize(length):
             return False
-        payload = _apply_mask(memoryview(data)[start:], data[start - 4 : start])
+        payload = apply_mask(memoryview(data)[start:], mask)
         self._received = Received(memoryview(payload), memory, None)
         self._wake_app()
         return True
@@ -227,7 +215,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         while self._unread and not self.transport.is_closing():
             if self._remaining:
                 self._read_payload()
-            elif not self._read_header():
+            elif not self._read_frame():
                 break
         if self._backlogged:
             self._connection.pause("backlog")
@@ -248,28 +236,24 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         self._frames_left = _FRAMES_A_TURN
         self._parse()
 
-    def _read_header(self) -> bool:
-        """False if the frame is incomplete, or must wait."""
-        unread = self._unread
-        if len(unread) < 2:
+    def _header_of(self, data: bytes | memoryview) -> FrameHeader | None:
+        try:
+            return read_header(data)
+        except ProtocolError as error:
+            self._fail(CloseCode.PROTOCOL_ERROR, str(error))
+            return None
+
+    def _read_frame(self) -> bool:
+        """False if its header is incomplete, or it must wait."""
+        if not (header := self._header_of(self._unread)):
             return False
-        first, second = unread[0], unread[1]
-        length, opcode = second & _LENGTH, first & _OPCODE
-        if first & _RESERVED or not second & _MASKED:
-            self._fail(CloseCode.PROTOCOL_ERROR, "reserved bits must be 0, and frames masked")
-            return False
-        start = 6 + _LENGTH_BYTES.get(length, 0)
-        if len(unread) < start:
-            return False
-        if start > 6:
-            length = int.from_bytes(unread[2 : start - 4])
         if self._frames_left <= 0 or not self.handshake_complete:
             return self._wait()
-        if opcode & _CONTROL:
-            taken = self._read_control(start, length)
-        elif taken := self._begin_frame(opcode, length, final=bool(first & _FIN)):
-            self._mask, self._unread = bytes(unread[start - 4 : start]), unread[start:]
-            if not length:
+        if header.is_control:
+            taken = self._read_control(header.start + header.length)
+        elif taken := self._begin_frame(header):
+            self._unread = self._unread[header.start :]
+            if not header.length:
                 self._end_frame()
         self._frames_left -= taken
         if not self._frames_left:  # thousands of tiny frames fit in one read
@@ -280,19 +264,17 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         self._backlogged = True
         return False
 
-    def _read_control(self, start: int, length: int) -> bool:
-        if length > _MAX_CONTROL_BYTES:
-            self._fail(CloseCode.PROTOCOL_ERROR, "control frame too long")
-            return False
+    def _read_control(self, end: int) -> bool:
         if not self.writable.is_set():  # or pongs would pile up
             return self._wait()
-        if len(self._unread) < (end := start + length):
+        if len(self._unread) < end:
             return False
         frame, self._unread = bytes(self._unread[:end]), self._unread[end:]
         super().data_received(frame)
         return True
 
-    def _begin_frame(self, opcode: int, length: int, *, final: bool) -> bool:
+    def _begin_frame(self, header: FrameHeader) -> bool:
+        opcode, final, mask, _, length = header
         if opcode not in ((Opcode.CONT,) if self._in_message else (Opcode.BINARY, Opcode.TEXT)):
             self._fail(CloseCode.PROTOCOL_ERROR, "unexpected opcode")
             return False
@@ -316,7 +298,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
                 if not self._waiter:  # room may come when the frame before it is done
                     return self._wait()
                 self._buffer.refuse(error)
-        self._in_message, self._remaining, self._final = True, length, final
+        self._in_message, self._remaining, self._final, self._mask = True, length, final, mask
         self._message_bytes += length
         return True
 
@@ -324,7 +306,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         chunk, self._unread = self._unread[: self._remaining], self._unread[self._remaining :]
         self._remaining -= len(chunk)
         if self._buffer:
-            self._buffer.write(_apply_mask(chunk, self._mask))
+            self._buffer.write(apply_mask(chunk, self._mask))
             turn = len(chunk) % 4
             self._mask = self._mask[turn:] + self._mask[:turn]
             self._tell_of_refusal()
@@ -356,11 +338,3 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         if self._buffer:
             self._buffer.release()
             self._buffer = None
-
-
-def _text_frame(text: bytes) -> bytes:
-    if (length := len(text)) < 126:
-        return struct.pack("!BB", _FINAL_TEXT, length) + text
-    if length < 2**16:
-        return struct.pack("!BBH", _FINAL_TEXT, 126, length) + text
-    return struct.pack("!BBQ", _FINAL_TEXT, 127, length) + text

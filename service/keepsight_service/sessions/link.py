@@ -16,6 +16,7 @@ from redis.backoff import NoBackoff
 
 from keepsight import KeepsightError
 from keepsight_service.protocol import Code, ServiceError
+from keepsight_service.sessions.background import cancel
 
 logger = logging.getLogger(__name__)
 
@@ -111,9 +112,7 @@ class Link:
         await self._attempt
 
     async def stop(self) -> None:
-        while not self._keeper.done():  # a cancellation can be lost in a command that just ends
-            self._keeper.cancel()
-            await asyncio.wait([self._keeper], timeout=0.1)
+        await cancel(self._keeper)
 
     async def call(self, script: str, calls: Sequence[Call]) -> list[Any]:
         """What a script returns for each call."""

@@ -7,12 +7,13 @@ session that nobody watches costs nothing, and a lost message is made good by th
 
 import asyncio
 from collections import deque
-from collections.abc import Coroutine, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from time import monotonic
-from typing import Any, cast
+from typing import cast
 
 from keepsight_service.protocol import FrameResult, ServiceError, parse_message, to_json
+from keepsight_service.sessions.background import Background, cancel
 from keepsight_service.sessions.feeds import HEAD_START_SECONDS, Feed, results_from
 from keepsight_service.sessions.registry import Entry, session_not_found
 from keepsight_service.sessions.scripts import CHANNEL
@@ -35,19 +36,14 @@ class Relay:
         self._feeds = feeds
         self._leases: dict[str, dict[str, float]] = {}  # when each ends, by session and replica
         self._unsent: deque[tuple[str, FrameResult, list[str]]] = deque(maxlen=_MAX_UNSENT)
-        self._sending: asyncio.Task[None] | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._jobs = Background()
 
     def start(self) -> None:
-        self._spawn(self._keep_asking())
+        self._asking = asyncio.create_task(self._keep_asking())
 
     async def stop(self) -> None:
-        if self._sending:
-            await self._sending
-        while self._tasks:  # a cancellation can be lost in a command that just ends
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.wait(self._tasks, timeout=0.1)
+        await cancel(self._asking)
+        await self._jobs.finish()
 
     def forward(self, session_id: str, result: FrameResult) -> None:
         if replicas := self._leases.get(session_id):
@@ -61,7 +57,8 @@ class Relay:
             if kind == "result":
                 feed.offer(cast(FrameResult, parse_message(details)))
             elif kind == "claimed":
-                self._spawn(self._ask_new_owner(session_id, feed))
+                key = session_id, monotonic()  # an ask under way may have gone to the old owner
+                self._jobs.once(key, lambda: self._ask_new_owner(session_id, feed))
             elif kind == "closed":
                 loop = asyncio.get_running_loop()
                 loop.call_later(_LAST_RESULTS_SECONDS, feed.end, session_not_found())
@@ -73,7 +70,7 @@ class Relay:
 
     def _send(self, session_id: str, results: list[FrameResult], replicas: Iterable[str]) -> None:
         self._unsent.extend([(session_id, result, list(replicas)) for result in results])
-        self._sending = self._sending or asyncio.create_task(self._publish())
+        self._jobs.once("publish", self._publish)
 
     async def _publish(self) -> None:
         while self._unsent:
@@ -84,7 +81,6 @@ class Relay:
                 message = f"result {session_id} {to_json(result)}"
                 messages += [(CHANNEL + replica, message) for replica in replicas]
             await self._store.link.publish(messages)
-        self._sending = None
 
     async def _keep_asking(self) -> None:
         failures = 0
@@ -121,8 +117,3 @@ class Relay:
             for session_id, leases in self._leases.items()
             if (live := {replica: end for replica, end in leases.items() if end > now})
         }
-
-    def _spawn(self, job: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(job)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)

@@ -2,16 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from keepsight import KeepsightError
 from keepsight_service.protocol import Code, Envelope, FrameResult, ServiceError, SessionInfo
 from keepsight_service.sessions import costs
+from keepsight_service.sessions.background import Background
 from keepsight_service.sessions.feeds import Feed, results_from
 from keepsight_service.sessions.limits import Limits
 from keepsight_service.sessions.memory import Budget
@@ -36,8 +36,6 @@ from keepsight_service.sessions.store import (
 from keepsight_service.sessions.workers import QUICK_SECONDS, Cost, Workers
 
 logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 CHECKPOINT_BYTES = 32 * 2**20
 """Frame bytes after which a checkpoint is due early, so that clients can hold what to replay."""
@@ -85,7 +83,7 @@ class SharedRegistry(Registry):
         self._relay = Relay(store, self.entries, self.feeds)
         self._checkpoint_seconds = checkpoint_seconds
         self._owned: WeakKeyDictionary[Entry, _Ownership] = WeakKeyDictionary()
-        self._tasks: dict[tuple[str, str], asyncio.Task[Any]] = {}
+        self._jobs = Background()
         # So that frames never queue behind many saves, nor a light session's behind heavy ones.
         self._few_light_saves = asyncio.Semaphore(4)
         self._few_heavy_saves = asyncio.Semaphore(4)
@@ -100,8 +98,7 @@ class SharedRegistry(Registry):
         await super().stop()
         self._periodic.cancel()
         await self._relay.stop()
-        while self._tasks:
-            await asyncio.wait(self._tasks.values())
+        await self._jobs.finish()
         while count := len(self.entries):  # each that goes leaves memory for another's snapshot
             await asyncio.gather(*(self._save(entry, "release") for entry in self.entries.values()))
             if len(self.entries) == count:
@@ -116,7 +113,7 @@ class SharedRegistry(Registry):
         if entry := await self._get_owned(session_id):
             return entry
         return await asyncio.shield(
-            self._once("claim", session_id, lambda: self._claim(session_id))
+            self._jobs.once(("claim", session_id), lambda: self._claim(session_id))
         )
 
     async def describe(self, session_id: str) -> SessionInfo:
@@ -139,7 +136,9 @@ class SharedRegistry(Registry):
         owned = self._owned[entry]
         if owned.corrected_seq == result.seq:
             # A client that resumes cannot tell the checkpoint before a correction from one after.
-            await asyncio.shield(self._once("correction", entry.id, lambda: self._save(entry)))
+            await asyncio.shield(
+                self._jobs.once(("correction", entry.id), lambda: self._save(entry))
+            )
         result.checkpoint = owned.checkpoint
         self._relay.forward(entry.id, result)
         return result
@@ -194,7 +193,7 @@ class SharedRegistry(Registry):
         if await self._get_owned(session_id):
             await super()._start_feed(session_id, feed)
         elif await self._store.watch({session_id: None}) != ["told"]:
-            reading = self._once("read", session_id, lambda: self._load(session_id, "save"))
+            reading = self._jobs.once(("read", session_id), lambda: self._load(session_id, "save"))
             _, session = await asyncio.shield(reading)
             feed.offer(session.results[-1])
 
@@ -282,7 +281,9 @@ class SharedRegistry(Registry):
         logger.info("session continued", extra={"session": entry.label, "seq": session.seq})
         if feed := self.feeds.get(session_id):
             feed.offer(*results_from(session.results, feed.seq))
-        self._once("claimed", session_id, lambda: self._store.announce("claimed", session_id))
+        self._jobs.once(
+            ("claimed", session_id), lambda: self._store.announce("claimed", session_id)
+        )
         return entry
 
     async def _save(self, entry: Entry, request: Request | None = None) -> None:
@@ -336,7 +337,7 @@ class SharedRegistry(Registry):
 
     def _save_if_changed(self, entry: Entry) -> None:
         if self._owned[entry].changed and self._store.link.connected:
-            self._once("checkpoint", entry.id, lambda: self._save(entry))
+            self._jobs.once(("checkpoint", entry.id), lambda: self._save(entry))
 
     async def _save_periodically(self) -> None:
         while True:
@@ -350,7 +351,7 @@ class SharedRegistry(Registry):
     def _on_connected(self) -> None:
         for owned in self._owned.values():
             owned.confirmed_at = _NEVER
-        self._once(f"recovery at {monotonic()}", "", self._recover)
+        self._jobs.once(("recovery", monotonic()), self._recover)
 
     async def _recover(self) -> None:
         """Redis may have lost its data, and others may have seized or closed sessions unheard."""
@@ -371,21 +372,13 @@ class SharedRegistry(Registry):
         if request in ("close", "closed"):
             self._store.remember_closed(session_id)  # from here on, no frame of it is answered
             if request == "close":
-                self._once(request, session_id, lambda: self._store.announce("dropped", session_id))
+                self._jobs.once(
+                    (request, session_id), lambda: self._store.announce("dropped", session_id)
+                )
             if entry:
-                self._once("end", session_id, lambda: self._end(entry, CLOSED))
+                self._jobs.once(("end", session_id), lambda: self._end(entry, CLOSED))
         elif entry and request == "save":
-            self._once(request, session_id, lambda: self._save(entry, "save"))
+            self._jobs.once((request, session_id), lambda: self._save(entry, "save"))
         elif entry and request == "release":
             self._owned[entry].contested_until = monotonic() + PATIENCE_SECONDS
-            self._once(request, session_id, lambda: self._save(entry, "release"))
-
-    def _once(
-        self, kind: str, session_id: str, job: Callable[[], Coroutine[Any, Any, T]]
-    ) -> asyncio.Task[T]:
-        """Start a job in the background, unless one of its kind is running for the session."""
-        key = kind, session_id
-        if key not in self._tasks:
-            self._tasks[key] = asyncio.create_task(job())
-            self._tasks[key].add_done_callback(lambda _: self._tasks.pop(key))
-        return self._tasks[key]
+            self._jobs.once((request, session_id), lambda: self._save(entry, "release"))
