@@ -1,13 +1,18 @@
 """Frames given as parts, which may be shrunk."""
 
+from contextlib import suppress
+
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from keepsight import Detections, MultiTracker, Part, Window
 from keepsight.errors import FrameError, NotStartedError, WindowError
 from keepsight.evaluation.metrics import overlaps
 from keepsight.evaluation.scene import Scene
+from keepsight.parts import view_of
 
 
 def cut(frame, window, size=None):
@@ -148,3 +153,23 @@ def test_parts_can_neither_start_a_scene_nor_place_a_box(large):
         MultiTracker().update(parts)
     with pytest.raises(WindowError, match="must be whole"):
         started(frames[0], truth[:1]).update(parts, set={"new": truth[0]})
+
+
+@settings(max_examples=40)
+@given(st.data())
+def test_any_parts_are_refused_or_read_within_their_pixels(data):
+    frame = Scene(1, (160, 120), target_width=50)[0]
+    tracker = started(frame, [(40, 30, 50, 60)])
+    for _ in range(data.draw(st.integers(0, 9))):
+        tracker.update(np.zeros_like(frame))  # so that it is hidden, and then lost
+    parts = []
+    for _ in range(data.draw(st.integers(1, 3))):
+        x, y = data.draw(st.integers(0, 159)), data.draw(st.integers(0, 119))
+        width, height = 160 - x - data.draw(st.integers(0, 159 - x)), 120 - y
+        size = [side + 1 - data.draw(st.integers(1, side)) for side in (width, height)]
+        parts.append(cut(frame, (x, y, width, height), size))
+    own = tracker.scene.members["0"].tracker
+    with suppress(WindowError):
+        view = view_of(own, own.window(), 1, parts)
+        assert all(each.pixels.size for each in (view, view.detail) if each)
+        assert np.isfinite(tracker.update(parts)[0].box).all()

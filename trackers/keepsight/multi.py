@@ -81,6 +81,7 @@ class MultiTracker:
         self.name, self.preset, self.seed = name, preset, checked_seed(seed)
         self.max_targets, self._given = int(max_targets), list(params)
         self.scene = Scene()
+        self._next_windows: dict[Tracker, Window] = {}  # asked for, and then checked against
         new_tracker = partial(Tracker, name, preset, self.seed, self.params)
         self._roster = Roster(self.max_targets, new_tracker)
 
@@ -118,7 +119,10 @@ class MultiTracker:
         elapsed = min(seq - scene.seq, MAX_COUNT)
         if parts := self._checked_parts(frame, origin, changes, detections):
             trackers = [member.tracker for member in scene.members.values()]
-            views = {tracker: view_of(tracker, parts, elapsed) for tracker in trackers}
+            views = {
+                each: view_of(each, self._window(each, elapsed), elapsed, parts)
+                for each in trackers
+            }
             size, whole = scene.size, parts[0]
             if self._keeps_pictures:
                 whole = Part(Window(0, 0, *size), overview(parts, self._picture_window()))
@@ -129,6 +133,7 @@ class MultiTracker:
         prepared = self._roster.prepare(scene, whole.pixels, changes)
 
         # Nothing can be refused from here on.
+        self._next_windows.clear()
         scene.begin(seq, size)
         update.track(
             scene, lambda each: views.get(each) or whole.view(each.window(elapsed)), elapsed
@@ -167,6 +172,7 @@ class MultiTracker:
                 f"is {size.width}×{size.height}; give the same frame, or this one with a later seq"
             )
         sightings = self._sightings(detections, scene.seq, size)
+        self._next_windows.clear()
         placed = self._roster.apply(scene, self._roster.prepare(scene, whole.pixels, changes))
         if detections is not None and not update.is_repeat(scene, detections):
             scene.uses_detector = True
@@ -187,10 +193,11 @@ class MultiTracker:
         With a detector, the first is a small picture of the whole frame.
         """
         elapsed, members = checked_elapsed(elapsed), self.scene.members.values()
-        own = [each for member in members for each in windows_of(member.tracker, elapsed)]
-        if self.scene.seq >= 0 and (self._keeps_pictures or not members):
-            return [self._picture_window(), *own]
-        return own
+        needs_picture = self.scene.seq >= 0 and (self._keeps_pictures or not members)
+        windows = [self._picture_window()] if needs_picture else []
+        for member in members:
+            windows += windows_of(member.tracker, self._window(member.tracker, elapsed), elapsed)
+        return windows
 
     def snapshot(self) -> bytes:
         """All of its state, for `MultiTracker.restore`."""
@@ -221,6 +228,13 @@ class MultiTracker:
     @property
     def _keeps_pictures(self) -> bool:
         return self.scene.uses_detector and self.settings.max_lateness > 0
+
+    def _window(self, tracker: Tracker, elapsed: int) -> Window:
+        if elapsed > 1:
+            return tracker.window(elapsed)
+        if tracker not in self._next_windows:
+            self._next_windows[tracker] = tracker.window()
+        return self._next_windows[tracker]
 
     def _picture_window(self) -> ScaledWindow:
         return ScaledWindow(0, 0, *self.scene.size, *picture_size(self.scene.size))

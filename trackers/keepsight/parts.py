@@ -43,7 +43,10 @@ class Part(NamedTuple):
         pixels = checked_pixels(frame)
         return cls(Window(0, 0, pixels.shape[1], pixels.shape[0]), pixels)
 
-    def sharpness(self, wanted: Scale = _UNSHRUNK) -> float:
+    def is_unshrunk(self) -> bool:
+        return self.pixels.shape[1::-1] == self.window[2:]
+
+    def sharpness(self, wanted: Scale) -> float:
         """Its resolution over that wanted, along the worse axis."""
         (rows, columns, _), (_, _, width, height) = self.pixels.shape, self.window
         return float(min(columns / width / wanted[0], rows / height / wanted[1]))
@@ -88,9 +91,9 @@ def check_part(number: int, window: Window, size: Size, frame: Size) -> None:
         )
 
 
-def windows_of(tracker: Tracker, elapsed: int) -> list[ScaledWindow]:
+def windows_of(tracker: Tracker, window: Window, elapsed: int) -> list[ScaledWindow]:
     """The tracker's window, and then a finer one inside it, where two cost less than one."""
-    target, model, window = tracker.state, tracker.long_term, tracker.window(elapsed)
+    target, model = tracker.state, tracker.long_term
     (across, down), (width, height) = target.velocity, target.frame
     drift = (0, 0) if target.misses else (round(across * width), round(down * height))
     if not model:
@@ -101,28 +104,31 @@ def windows_of(tracker: Tracker, elapsed: int) -> list[ScaledWindow]:
         return [single]
     focus = model.focus(target, elapsed).bounds(window)
     pair = [_scaled(window, _scale(target.pose, COARSE), drift)]
-    if focus.width > 0 and focus.height > 0:
+    if focus.shared_area(window):
         pair.append(_scaled(focus, fine, drift))
     return pair if sum(each.pixels for each in pair) < SPLIT_SAVING * single.pixels else [single]
 
 
-def view_of(tracker: Tracker, parts: Sequence[Part], elapsed: int) -> View:
-    """What a tracker is to read, or a WindowError.
+def view_of(tracker: Tracker, window: Window, elapsed: int, parts: Sequence[Part]) -> View:
+    """What a tracker is to read of its window, or a WindowError.
 
     Unshrunk parts promise the results of whole frames, so one must cover the whole window. Shrunk
     ones may lack its rim, as they do when they were cut before the last frame was answered.
     """
-    target, model, window = tracker.state, tracker.long_term, tracker.window(elapsed)
-    fine = _scale(target.pose, FINE) if model else _UNSHRUNK
+    for part in parts:
+        if part.is_unshrunk() and part.window.covers(window):
+            return part.view(window)
+    target, model = tracker.state, tracker.long_term
+    if not model:
+        raise _uncovered(_scaled(window, _UNSHRUNK))
+    fine = _scale(target.pose, FINE)
     wide = _sharpest(parts, window, fine)
     if wide and wide.sharpness(fine) >= 1:
         return wide.view(window)
-    if not model:
-        raise _uncovered(_scaled(window, fine))
     core = model.focus(target, elapsed).enlarged(1 - RIM, 1 - RIM).bounds(window)
-    close = _sharpest(parts, core, fine)
-    if not wide and target.status is not Status.LOST and core.width > 0 and core.height > 0:
-        shrunk = [part for part in parts if part.window.covers(core) and part.sharpness() < 1]
+    close = _sharpest(parts, core, fine) if core.shared_area(window) else None
+    if close and not wide and target.status is not Status.LOST:
+        shrunk = [part for part in parts if part.window.covers(core) and not part.is_unshrunk()]
         wide = max(shrunk, key=lambda part: part.window.shared_area(window), default=None)
     # A hidden target's search jumps from lead to lead, which no earlier result could foresee.
     least = _scale(target.pose, COARSE) if target.misses else fine
@@ -137,7 +143,7 @@ def overview(parts: Sequence[Part], needed: ScaledWindow) -> Pixels:
     part = _sharpest(parts, needed.window, scale)
     if not part or part.sharpness(scale) < TOLERANCE:
         raise _uncovered(needed)
-    if part.sharpness() == 1:
+    if part.is_unshrunk():
         return part.pixels
     rows, columns = (
         ((np.arange(count) + 0.5) * given / count).astype(int)
@@ -150,7 +156,7 @@ def overview(parts: Sequence[Part], needed: ScaledWindow) -> Pixels:
 def _sharpest(parts: Sequence[Part], window: Window, wanted: Scale) -> Part | None:
     """Of those that cover a window."""
     covering = [part for part in parts if part.window.covers(window)]
-    return max(covering, key=lambda part: (part.sharpness(wanted), part.sharpness()), default=None)
+    return max(covering, key=lambda part: part.sharpness(wanted), default=None)
 
 
 def _uncovered(needed: ScaledWindow) -> WindowError:

@@ -1,5 +1,6 @@
 """What the server says. These are plain dataclasses, so that making one validates nothing."""
 
+import operator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -24,7 +25,7 @@ _Window = Annotated[Window, PlainSerializer(Window._asdict, dict[_Side, int])]
 _ScaledSide = Literal[_Side, "columns", "rows", "dx", "dy"]
 _Scaled = Annotated[ScaledWindow, PlainSerializer(ScaledWindow._asdict, dict[_ScaledSide, int])]
 _Label = Annotated[str, Field(max_length=MAX_LABEL_LENGTH)]
-_TagIfAny = Annotated[Tag | None, Field(exclude_if=lambda tag: tag is None)]
+_TagIfAny = Annotated[Tag | None, Field(exclude_if=operator.not_)]
 
 
 @dataclass(slots=True)
