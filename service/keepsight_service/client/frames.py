@@ -19,7 +19,9 @@ Image = NDArray[Any] | bytes | bytearray | memoryview
 
 Encoding = Literal["raw", "png", "jpeg"]
 
-_JPEG_QUALITY, _PART_QUALITY = 90, 75
+_WHOLE_JPEG = cv2.IMWRITE_JPEG_QUALITY, 90
+# Huffman tables of its own make a small file an eighth smaller, for little time.
+_PART_JPEG = cv2.IMWRITE_JPEG_QUALITY, 75, cv2.IMWRITE_JPEG_OPTIMIZE, 1
 
 
 @dataclass(frozen=True)
@@ -59,13 +61,13 @@ def encode(image: NDArray[np.uint8] | bytes, encoding: Encoding, **fields: Any) 
         return pack(_header(fields), image)
     if encoding == "raw":
         fields.update(format=_raw_format(image), width=image.shape[1], height=image.shape[0])
-    return pack(_header(fields), _payload(image, encoding, _JPEG_QUALITY))
+    return pack(_header(fields), _payload(image, encoding, _WHOLE_JPEG))
 
 
 def encode_parts(
     image: NDArray[np.uint8], encoding: Encoding, parts: Sequence[ScaledWindow], **fields: Any
 ) -> bytes:
-    payloads = [_payload(cut(image, part), encoding, _PART_QUALITY) for part in parts]
+    payloads = [_payload(cut(image, part), encoding, _PART_JPEG) for part in parts]
     fields["parts"] = [
         dict(zip(PartHeader.model_fields, (*part[:6], len(payload)), strict=True))
         for part, payload in zip(parts, payloads, strict=True)
@@ -88,13 +90,13 @@ def cut(image: NDArray[np.uint8], part: ScaledWindow) -> NDArray[np.uint8]:
     return np.atleast_3d(cv2.resize(pixels, (columns, rows))).astype(np.uint8, copy=False)
 
 
-def _payload(image: NDArray[np.uint8], encoding: Encoding, quality: int) -> memoryview:
+def _payload(image: NDArray[np.uint8], encoding: Encoding, jpeg: Sequence[int]) -> memoryview:
     colours = image[..., :3]
     if encoding == "raw":
         return np.ascontiguousarray(colours).reshape(-1).data
     if encoding == "png":
         return cv2.imencode(".png", colours)[1].data
-    return cv2.imencode(".jpg", colours, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].data
+    return cv2.imencode(".jpg", colours, jpeg)[1].data
 
 
 def _raw_format(image: NDArray[np.uint8]) -> PixelFormat:
