@@ -23,6 +23,20 @@ def test_a_run_prints_a_table_and_draws_a_plot(keepsight, server_url):
     assert "p99" in Path("run.svg").read_text()
 
 
+def test_windows_take_fewer_bytes_than_whole_frames(keepsight, server_url):
+    command = f"load clip --server {server_url} --fps 50 --duration 0.3 --json"
+    whole, small = (json.loads(keepsight(command + flag)[1]) for flag in ("", " --windows"))
+    assert (whole["windows"], small["windows"], small["results"]) == (False, True, 15)
+    assert small["sent_mb_per_s"] < whole["sent_mb_per_s"] / 3
+    assert small["accuracy"]["success"] == 1
+
+
+def test_a_frame_that_has_no_windows_to_cut_is_named(keepsight, server_url):
+    Path("clip/2.jpg").write_text("junk")
+    status, _, err = keepsight(f"load clip --server {server_url} --duration 0.1 --windows")
+    assert (status, "frame 1: not a JPEG" in err) == (1, True)
+
+
 def test_a_missed_goal_is_a_failure(keepsight, server_url):
     status, out, _ = keepsight(f"load clip --server {server_url} --duration 0.1 --goal-ms 0 --json")
     assert (status, json.loads(out)["goal_met"]) == (1, False)

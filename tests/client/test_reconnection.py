@@ -6,7 +6,7 @@ import pytest
 from keepsight_service.client import AsyncClient, Client, ServiceError
 from keepsight_service.client.conversation import Conversation
 from keepsight_service.server import Settings, running
-from tests.support.clips import boxes_of, library_boxes
+from tests.support.clips import boxes_of, library_boxes, moving
 from tests.support.servers import ServerProcess
 
 
@@ -40,6 +40,15 @@ def test_a_stream_is_unbroken_by_a_restart(server, replace, clip, how):
         results = list(session.stream(interrupted(clip.frames[1:], lambda: replace(how)), depth=4))
     assert [result.seq for result in results] == list(range(1, len(clip.frames)))
     assert boxes_of(results) == clip.boxes
+
+
+def test_shrunk_windows_give_the_boxes_of_an_unbroken_run_after_a_crash(server, replace, clip):
+    with Client(server.url, encoding="jpeg") as client:
+        unbroken, crashed = (
+            boxes_of(client.open(clip.frames[0], clip.box).stream(frames, depth=4))
+            for frames in (clip.frames[1:], interrupted(clip.frames[1:], replace))
+        )
+    assert crashed == moving(unbroken)
 
 
 def test_an_async_stream_is_unbroken_by_a_crash(server, replace, clip):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from keepsight import Size
+from keepsight.errors import FrameError
 from keepsight.media.images import decode_image
 from keepsight_service.client.frames import encode_parts
 from keepsight_service.client.parts import Request, plan_parts
@@ -25,7 +26,10 @@ async def rehearse(clip: Clip, plan: Plan) -> Clip:
         info = await fleet.add(clip)
         windows, last_size = info.windows, Size(info.width, info.height)
         for seq in range(1, min(needed, clip.period) + 1):
-            pixels, levels = decode_image(clip.frames[clip.index(seq)], levels=levels)
+            try:
+                pixels, levels = decode_image(clip.frames[clip.index(seq)], levels=levels)
+            except FrameError as error:
+                raise FrameError(f"frame {clip.index(seq)}: {error}") from None
             size = Size(pixels.shape[1], pixels.shape[0])
             at_rest = [window._replace(dx=0, dy=0) for window in windows]
             cuts = plan_parts(Request(seq - 1 - _ROOM, size, at_rest), seq - 1, seq, shrink=True)
