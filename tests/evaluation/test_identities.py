@@ -61,6 +61,7 @@ def test_detections_are_read_as_people_save_them(tmp_path, text):
         ("0,-1,11,21,30,40,1", "count from 1"),
         ("1,-1,11,21,30,40,1\n11,21,30,40", "line 2"),
         ("1,-1,11,21,-30,40,1", "line 1"),
+        ("1,-1,,21,30,40,0.9,-1,-1,-1", "line 1"),
         ("1,-1,0.1,0.2,0.3,0.4,1", "fractions"),
         ("frame,id,x1,y1,x2,y2,score\n1,-1,11,21,30,40,1", "columns"),
     ],

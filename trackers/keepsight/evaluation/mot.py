@@ -111,10 +111,12 @@ def _read(path: Path) -> defaultdict[int, list[_Row]]:
         raise KeepsightError(f"{path} must have the columns frame, id, x, y, width, height, score")
     rows = defaultdict(list)
     for line, cells in table:
-        if not any(cells):
+        while cells and not cells[-1]:
+            cells.pop()
+        if not cells:
             continue
         try:
-            values = [float(cell.replace(",", ".")) for cell in cells if cell]
+            values = [float(cell.replace(",", ".")) for cell in cells]
             frame, name, x, y, width, height, score = [*values, -1][:7]
             sound = all(map(math.isfinite, values)) and min(width, height) >= 0 and len(values) < 11
         except ValueError:
