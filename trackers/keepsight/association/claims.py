@@ -33,10 +33,11 @@ class Claim(ABC):
 
     @abstractmethod
     def grant(self, option: int, *, covered: bool) -> None:
-        """Take a place. A target that is partly `covered` by another learns nothing there.
+        """Take a place. A target that is partly `covered` by another learns nothing there."""
 
-        With the first option and no cover, it does just as it would alone.
-        """
+    def proceed(self) -> None:
+        """Do as it would alone: take its best match if it is sure of it, or else hold itself."""
+        self.grant(0, covered=False)
 
     @abstractmethod
     def refuse(self) -> None:

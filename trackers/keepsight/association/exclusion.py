@@ -1,6 +1,5 @@
 """One object is one target's: of two that claim the same place, the hidden one gives way."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 
 from keepsight.association.assignment import neighbours
@@ -29,15 +28,15 @@ def settle(members: Sequence[Member], claim_of: Callable[[Member], Claim], elaps
         if index in crowded or misses[index] or claim.pose.overlap(poses[index]) < SAME:
             contested[member] = claim
         else:  # at once, while its model is still in the CPU's cache
-            claim.grant(0, covered=False)
+            claim.proceed()
 
     strengths = _arbitrate(members, contested, elapsed) if contested else {}
     for member, state, last, away in zip(members, states, poses, misses, strict=True):
-        member.record.outshone = False
+        member.record.suppressed = False
         if not state.misses:
             member.follow_course(last, away + elapsed)
     if strengths:
-        _mark_outshone(members, strengths)
+        _suppress(members, strengths)
 
 
 def _arbitrate(
@@ -60,7 +59,7 @@ def _arbitrate(
             if options[member]:
                 claim.refuse()
             else:
-                claim.grant(0, covered=False)  # it holds itself, and may follow its own lead
+                claim.proceed()
     return strengths
 
 
@@ -77,25 +76,26 @@ def _crowding(member: Member, pose: Pose, placed: Sequence[Member]) -> tuple[flo
     return crowding, cover
 
 
-def _mark_outshone(members: Sequence[Member], strengths: Mapping[Member, float]) -> None:
-    """Two boxes can be on one object well before they overlap by `SAME`.
+def _suppress(members: Sequence[Member], strengths: Mapping[Member, float]) -> None:
+    """Soft non-maximum suppression, as two boxes can be on one object well under `SAME`.
 
-    So the nearer they come to that, the more like itself the weaker must look to be believed.
+    The nearer they come to that, the more like itself the weaker must look to be believed.
     """
     tracking = [each for each in members if each.tracker.state.status is Status.TRACKING]
-    for pair in neighbours([each.tracker.state.pose for each in tracking]):
-        weaker, other = sorted(
-            (tracking[i] for i in pair), key=lambda m: strengths.get(m, math.inf)
-        )
-        iou = weaker.tracker.state.pose.overlap(other.tracker.state.pose)
-        if strengths.get(weaker, 1.0) < iou / SAME and not _belong_together(weaker, other, iou):
-            weaker.record.outshone = True
+    tracking.sort(key=lambda each: strengths.get(each, 1.0))
+    poses = [each.tracker.state.pose for each in tracking]
+    for pair in neighbours(poses):
+        weak, strong = sorted(pair)
+        member, iou = tracking[weak], poses[weak].overlap(poses[strong])
+        if not _belong_together(member, tracking[strong], iou):
+            member.record.suppressed |= strengths.get(member, 1.0) < iou / SAME
 
 
 def introduce(newcomers: Sequence[Member], members: Mapping[str, Member]) -> None:
     """Note the targets that each box was given inside or around, such as a face's body.
 
-    A box much like an older target's is no companion of it, but takes its object.
+    A box much like an older target's is no companion of it, but takes its object; one that is
+    somewhat like it suppresses it for this frame.
     """
     for member in newcomers:
         pose, known = member.tracker.state.pose, member.record.companions
@@ -109,13 +109,13 @@ def introduce(newcomers: Sequence[Member], members: Mapping[str, Member]) -> Non
             if _is_nested(pose, state.pose) and (iou <= SAME or old or other in newcomers):
                 member.record.companions[other.id] = iou
             elif other not in newcomers and not member.record.detected:
-                other.record.outshone |= iou > TAKEN
+                other.record.suppressed |= iou > TAKEN
                 if iou > SAME:
                     state.hold(1, left=False)
                     state.confidence = 0.0
 
 
-def part_companions(members: Mapping[str, Member]) -> None:
+def separate_companions(members: Mapping[str, Member]) -> None:
     """Those that have moved apart are two objects like any others."""
     for member in members.values():
         if companions := member.record.companions:

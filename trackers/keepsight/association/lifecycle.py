@@ -45,12 +45,12 @@ def count_run(member: Member, sighting: Sighting | None, *, new: bool) -> None:
 def status_of(member: Member, settings: Settings) -> Status:
     """One that the detector keeps missing is followed in the shadows, as `occluded`.
 
-    So is one that is outshone, unless the detector's last run saw it as an object of its own.
+    So is one that is suppressed, unless the detector's last run saw it as an object of its own.
     """
     record, status = member.record, member.tracker.state.status
     if status is not Status.TRACKING:
         return status
-    if record.outshone and (record.unconfirmed or not record.confirmations):
+    if record.suppressed and (record.unconfirmed or not record.confirmations):
         return Status.OCCLUDED
     if not record.detected:
         return status

@@ -34,7 +34,7 @@ class Record:
     """Frames since then."""
     absent: Count = 0
     """Frames since it was last reported as `tracking`."""
-    outshone: bool = False
+    suppressed: bool = False
     """Whether, in this frame, it may be on the object of a target that it overlaps."""
     course: tuple[Speed, Speed] = (0.0, 0.0)
     """Its velocity over the last second or so, in frame widths and heights a frame."""

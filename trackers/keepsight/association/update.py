@@ -24,7 +24,7 @@ def track(scene: Scene, view_of: Callable[[Tracker], View], elapsed: int) -> Non
         tracker = members[0].tracker
         last, away = tracker.state.pose, tracker.state.misses
         tracker.model.update(view_of(tracker), tracker.state, elapsed)
-        members[0].record.outshone = False
+        members[0].record.suppressed = False
         if not tracker.state.misses:
             members[0].follow_course(last, away + elapsed)
     elif members:
@@ -74,7 +74,7 @@ def finish(scene: Scene, settings: Settings, elapsed: int) -> None:
             scene.remove(member.id)
         elif not state.misses:
             poses[member.id] = state.pose
-    exclusion.part_companions(scene.members)
+    exclusion.separate_companions(scene.members)
     scene.history[-1] = scene.history[-1]._replace(poses=poses)
 
 
