@@ -3,8 +3,9 @@
     python -m benchmarks.soak [--minutes 10] [--cameras 8] [--fps 10] [--memory-mb 1024]
 
 Each minute has a storm: every kind of excess at once, and every other time a full Redis. It fails
-unless every good frame gets the library's box, every bad one gets a refusal, no closed session
-comes back, and the server's memory stays under the cap and flat. Needs Linux and redis-server.
+unless every good frame gets the library's box, as its watcher does, every bad one gets a refusal,
+no closed session comes back, and the server's memory stays under the cap and flat. Needs Linux and
+redis-server.
 """
 
 import argparse
@@ -65,6 +66,7 @@ class Soak:
         """One session, from start to end, with a bad frame now and then between the good."""
         first, *rest = getattr(self.clip, kind)
         async with client.open(first, self.clip.box, tracker=tracker) as session:
+            watching = asyncio.create_task(self.watcher(client, session.id, tracker, kind))
             for frame, expected in zip(rest, self.expected[tracker, kind], strict=True):
                 await asyncio.sleep(self.random.uniform(0.5, 1.5) / self.fps)
                 if self.random.random() < 0.05:
@@ -76,14 +78,24 @@ class Soak:
                 self.counts["good frames"] += 1
         response = await http.get(f"/v1/sessions/{session.id}")
         assert response.status_code == 404, "a closed session came back"
+        await watching
+
+    async def watcher(self, client, session_id, tracker, kind):
+        seq = -1
+        async for result in client.watch(session_id):
+            assert result.seq > seq, "a watcher got a result twice"
+            seq = result.seq
+            if seq:
+                assert boxes_of([result]) == [self.expected[tracker, kind][seq - 1]], "a wrong box"
+            self.counts["results watched"] += 1
 
     async def bad_request(self, http):
         route = self.random.choice(
             ["/v1/sessions", "/v1/sessions/restore", "/v1/sessions/0/frames"]
         )
         response = await http.post(route, params=self.clip.query, content=self.bad_message())
-        raise_if_full(response.json())
-        assert response.is_client_error, f"HTTP {response.status_code} from {route}"
+        put_off = self.storming and response.status_code == 503
+        assert response.is_client_error or put_off, f"{response.json().get('code')} from {route}"
         self.counts["bad inputs refused"] += 1
         await asyncio.sleep(0.2)
 
@@ -151,7 +163,7 @@ class Soak:
         request = await client_reader.readline()
         server_reader, server_writer = await asyncio.open_connection("127.0.0.1", self.server.port)
         server_writer.write(request)
-        lifetime = self.random.uniform(0.5, 10) if b"/stream" in request else None
+        lifetime = self.random.uniform(0.5, 10) if re.search(b"/stream|/watch", request) else None
         ways = [(client_reader, server_writer), (server_reader, client_writer)]
         copies = [asyncio.create_task(copy(*way)) for way in ways]
         ended, _ = await asyncio.wait(copies, timeout=lifetime, return_when=asyncio.FIRST_COMPLETED)
