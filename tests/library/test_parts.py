@@ -83,7 +83,7 @@ def test_a_lost_target_is_found_again_in_a_shrunk_frame():
         (target,) = tracker.update(shrunk(empty, tracker.windows()))
     search = tracker.windows()[0]
     assert (target.status, search.window) == ("lost", (0, 0, 960, 540))
-    assert search.pixels < 960 * 540 / 10
+    assert search.pixels < 960 * 540 / 8
     moved = np.roll(first, 330, axis=1)
     for _ in range(30):
         (target,) = tracker.update(shrunk(moved, tracker.windows()))

@@ -22,6 +22,7 @@ from keepsight.view import RIM, View
 
 FINE = 36  # pixels across a target that are asked for near it
 COARSE = 16  # and further afield
+SEARCHING = 22  # further afield while it is hidden, as a place found there must be verified too
 SPLIT_FROM = 180**2  # pixels of a window, from which a coarse and a fine one may cost less
 SPLIT_SAVING = 0.75  # the share of them that the two must come under
 TOLERANCE = 0.6  # of the resolution asked for, under which a part is too coarse
@@ -103,7 +104,7 @@ def windows_of(tracker: Tracker, window: Window, elapsed: int) -> list[ScaledWin
     if single.pixels < SPLIT_FROM:
         return [single]
     focus = model.focus(target, elapsed).bounds(window)
-    pair = [_scaled(window, _scale(target.pose, COARSE), drift)]
+    pair = [_scaled(window, _scale(target.pose, SEARCHING if target.misses else COARSE), drift)]
     if focus.shared_area(window):
         pair.append(_scaled(focus, fine, drift))
     return pair if sum(each.pixels for each in pair) < SPLIT_SAVING * single.pixels else [single]
