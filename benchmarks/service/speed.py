@@ -111,22 +111,21 @@ def regression(options):
     """Frames a second per server core, against the server of the commit that --before names."""
     clip = options.clip()
 
-    def rate(server):
-        plan = Plan(server=server.url, sessions=4, fps=0, duration=options.pick(1.5, 1))
+    def rate(server, preset):
+        plan = Plan(server=server.url, preset=preset, sessions=4, fps=0, duration=1)
         return asyncio.run(replay(clip, plan)).throughput_fps
 
     with (
         source_as_of(options.before) as earlier,
-        on_one_core(ServerProcess(prelude=earlier), ServerProcess()) as servers,
+        on_one_core(ServerProcess(prelude=earlier), ServerProcess()) as (before, now),
     ):
-        measures = {
-            name: partial(rate, server)
-            for name, server in zip(("before", "now"), servers, strict=True)
-        }
-        rounds = Rounds(options.pick(11, 3), measures)
-    show(options.before, f"{rounds.median('before'):.0f} fps")
-    show("now", f"{rounds.median('now'):.0f} fps")
-    judge("now / before", rounds.ratio("now", "before"), at_least=0.97)
+        # The paper's tracker stays as it is, so its row shows the service alone.
+        for preset in ("robust", "paper"):
+            measures = {"before": partial(rate, before, preset), "now": partial(rate, now, preset)}
+            rounds = Rounds(options.pick(9, 2), measures)
+            show(f"{preset}, {options.before}", f"{rounds.median('before'):.0f} fps")
+            show(f"{preset}, now", f"{rounds.median('now'):.0f} fps")
+            judge(f"{preset}, now / before", rounds.ratio("now", "before"), at_least=0.97)
 
 
 def arrays(options):
