@@ -2,6 +2,7 @@
 
 from keepsight.association.history import PICTURE_BYTES
 from keepsight.association.settings import MAX_LATENESS
+from keepsight.media import jpeg
 from keepsight.media.images import PixelLimitError
 from keepsight_service.protocol import Envelope, Header
 from keepsight_service.sessions.limits import Limits
@@ -20,6 +21,28 @@ _START_SECONDS = 0.002
 _UPDATE_SECONDS = 0.0002
 _SCRATCH_BYTES = MIB
 _SNAPSHOT_SECONDS = 0.0004
+_KEPT_HEADER_BYTES = 4096
+
+
+class ReadingCosts:
+    """`reading_cost` for one session. A camera's JPEGs share a header, which is parsed once."""
+
+    def __init__(self) -> None:
+        self._header = b""
+        self._seconds, self._pixel_bytes = 0.0, 0
+
+    def of(self, envelope: Envelope, max_pixels: int) -> tuple[float, int]:
+        header, payload = envelope
+        if header.parts or header.format or header.origin:
+            return reading_cost(envelope, max_pixels)
+        if self._header and bytes(payload[: len(self._header)]) == self._header:
+            return self._seconds, self._pixel_bytes + len(payload)
+        seconds, memory = reading_cost(envelope, max_pixels)
+        is_sound_jpeg = memory and payload[:2] == jpeg.START
+        if is_sound_jpeg and (end := jpeg.read_layout(payload).scan.stop) <= _KEPT_HEADER_BYTES:
+            self._header = bytes(payload[:end])
+            self._seconds, self._pixel_bytes = seconds, memory - len(payload)
+        return seconds, memory
 
 
 def bytes_for(targets: int, pictures: int = 0) -> int:
@@ -60,10 +83,12 @@ def opening_cost(envelope: Envelope, targets: int, recipe: Recipe, limits: Limit
     return Cost(seconds + targets * weight * _START_SECONDS, memory + int(weight * _SCRATCH_BYTES))
 
 
-def step_cost(envelope: Envelope, session: Session, recent_seconds: float) -> Cost:
+def step_cost(
+    envelope: Envelope, session: Session, reading: ReadingCosts, recent_seconds: float
+) -> Cost:
     trackers, limits = session.tracker.scene.members, session.limits
     weight = next(iter(trackers.values())).tracker.params.cost if trackers else 1
-    seconds, memory = reading_cost(envelope, limits.max_pixels)
+    seconds, memory = reading.of(envelope, limits.max_pixels)
     seconds += len(trackers) * weight * _UPDATE_SECONDS
     if (header := envelope.header).changes_targets:
         newcomers = max(_detected(header) - len(trackers), 0)

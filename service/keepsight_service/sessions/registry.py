@@ -38,6 +38,7 @@ class Entry:
     session: Session
     memory: Claim
     account: Account = field(default_factory=Account)
+    reading: costs.ReadingCosts = field(default_factory=costs.ReadingCosts)
     frame_seconds: float = 0
     """A moving average of the CPU time that its frames take."""
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -212,7 +213,7 @@ class Registry:
         self, entry: Entry, envelope: Envelope, received: float, dropped: Sequence[int]
     ) -> FrameResult:
         session, header = entry.session, envelope.header
-        cost = costs.step_cost(envelope, session, entry.frame_seconds)
+        cost = costs.step_cost(envelope, session, entry.reading, entry.frame_seconds)
         costs.check_frame_fits(envelope, cost, self._budget)
         if header.changes_targets:
             growth = costs.tracker_bytes_after(session, header) - costs.tracker_bytes(session)
