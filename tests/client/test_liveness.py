@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from keepsight_service.client import AsyncClient, ServiceError, aio, sync
+from keepsight_service.client import AsyncClient, ServiceError, aio, connecting, sync
 from keepsight_service.client.options import Options
 from tests.support.clips import boxes_of
 
@@ -72,7 +72,7 @@ def test_a_server_that_is_slow_to_accept_a_stream_is_waited_for(
     driver_type, link, clip, monkeypatch
 ):
     """A server that is compiling accepts the connection, and answers its request much later."""
-    for module in (aio, sync):
+    for module in (connecting, sync):
         monkeypatch.setattr(module, "CONNECT_S", 0.3)
     with driver_type(link.url, clip.jpegs[0], clip.box, timeout=77, reconnect_seconds=0) as driver:
         assert driver.session._options.stream_arguments("id", 0)["open_timeout"] == 77
