@@ -5,12 +5,14 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from keepsight.native import jit
 from keepsight_service.server import Settings, running
 from tests.support.clips import Clip
 from tests.support.servers import RedisProcess
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+jit.check_types = True
 
 # A developer's own settings, such as an API key, must not reach the servers under test.
 for name in Settings.model_fields:

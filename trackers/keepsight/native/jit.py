@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Annotated, Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numba
-from numba import types
+from numba import config, types
+from numba.core.registry import CPUDispatcher
+from numba.extending import register_jitable
 
 from keepsight.native.cache import KernelCache
 from keepsight.native.pipelines import EntryCompiler, InnerCompiler
@@ -16,8 +18,18 @@ _SCALARS = {float: types.float64, int: types.int64, bool: types.boolean}
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}  # NaN and infinity keep their meaning
 _OPTIONS = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 
+check_types = bool(config.BOUNDSCHECK)
+"""Whether entries check their arguments' types. Tests do; it takes longer than many kernels."""
+
 _uncompiled: list[Any] = []
 _compiling = threading.Lock()
+
+
+class _Entry(CPUDispatcher):  # type: ignore[misc]
+    compiled: Callable[..., object]
+
+    def __call__(self, *arguments: object) -> object:
+        return super().__call__(*arguments) if check_types else self.compiled(*arguments)
 
 
 def kernel(function: Function) -> Function:
@@ -35,12 +47,20 @@ def inlined(function: Function) -> Function:
     return _inner(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
+def portable(function: Function) -> Function:
+    """Plain Python, which is also compiled into any kernel that calls it."""
+    register_jitable(error_model="numpy")(function)
+    return function
+
+
 def entry(function: Function) -> Function:
     """A kernel that Python calls. `compile_entries` builds it for its annotated types alone."""
-    dispatcher: Any = numba.njit(**_OPTIONS, pipeline_class=EntryCompiler)(function)
-    dispatcher._cache = KernelCache(function)
-    _uncompiled.append(dispatcher)
-    return cast(Function, dispatcher)
+    return _outer(function)
+
+
+def brief_entry(function: Function) -> Function:
+    """An entry that keeps the GIL, as it ends sooner than another thread could wake."""
+    return _outer(function, nogil=False)
 
 
 def compile_entries() -> None:
@@ -50,9 +70,16 @@ def compile_entries() -> None:
             dispatcher = _uncompiled[0]
             hints = get_type_hints(dispatcher.py_func, include_extras=True)
             del hints["return"]
-            dispatcher.compile(tuple(map(_numba_type, hints.values())))
+            dispatcher.compiled = dispatcher.compile(tuple(map(_numba_type, hints.values())))
             dispatcher.disable_compile()
             del _uncompiled[0]
+
+
+def _outer(function: Function, **options: bool) -> Function:
+    dispatcher: Any = numba.njit(**_OPTIONS | options, pipeline_class=EntryCompiler)(function)
+    dispatcher.__class__, dispatcher._cache = _Entry, KernelCache(function)
+    _uncompiled.append(dispatcher)
+    return cast(Function, dispatcher)
 
 
 def _inner(function: Function, **options: bool) -> Function:

@@ -10,7 +10,7 @@ import numpy as np
 
 from keepsight.features.grids import angle_gain, moved
 from keepsight.native.arrays import Floats1, Floats2, RandomState
-from keepsight.native.jit import entry, kernel
+from keepsight.native.jit import brief_entry, kernel
 from keepsight.native.rng import normal_pair, uniform
 from keepsight.pose import Pose
 
@@ -37,7 +37,7 @@ def pose_of(particle: Floats1, last: Pose) -> Pose:
     return Pose(x, y, width, height, angle + particle[ANGLE])
 
 
-@entry
+@brief_entry
 def stride(motion: Motion, pose: Pose) -> float:
     """The walk's standard deviation, in target sizes."""
     return max(motion.position_sigma, motion.least_step / math.sqrt(pose.width * pose.height))
