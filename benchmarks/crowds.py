@@ -23,6 +23,8 @@ from keepsight.evaluation.mot import MotSequence, follow, is_mot_folder
 from keepsight.evaluation.sequences import find_folders
 from keepsight.media.sources import open_source
 
+SEEDS = 3  # of each IDF1 with detections
+
 # In Bolt2's first frame; model-labelled.
 RUNNERS = [
     (65, 90, 31, 55),
@@ -144,8 +146,8 @@ def endurance(options):
         show(f"to frame {seq + 1:,}", each, f"{memory:.1f} MiB, {used} ids so far")
 
 
-def _tracker(options):
-    return MultiTracker(options.tracker)
+def _tracker(options, seed=0):
+    return MultiTracker(options.tracker, seed=seed)
 
 
 def _crowds(options):
@@ -166,7 +168,9 @@ def _is_doubled(boxes, truth):
 def _ours(options, crowds, given):
     scores = []
     for each, detections in zip(crowds, given, strict=True):
-        idf1, mota, hota, _ = each.score(list(follow(_tracker(options), each.source, detections)))
+        frames = list(each.source)
+        runs = [list(follow(_tracker(options, seed), frames, detections)) for seed in range(SEEDS)]
+        idf1, mota, hota = np.mean([each.score(run)[:3] for run in runs], axis=0)
         show(each.name, f"{idf1:.3f}", f"MOTA {mota:.3f}, HOTA {hota:.3f}")
         scores.append(idf1)
     return fmean(scores)

@@ -101,7 +101,7 @@ def throughput(options):
         show(name, f"{rounds.median(name):.0f} fps", split)
     for name, peer in itertools.product(catalog.METHODS, peers):
         ratio = rounds.ratio(name, peer)
-        goal = against(ratio, at_least=3) if (name, peer) == ("fssl-ct", "nanotrack") else ""
+        goal = against(ratio, at_least=3.5) if (name, peer) == ("fssl-ct", "nanotrack") else ""
         show(f"{name} / {peer}", f"{ratio:.2f}×", goal)
     if "csrt" not in peers:
         show("csrt", "not run", "it needs opencv-contrib-python-headless")
