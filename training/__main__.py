@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="annotated videos")
     parser.add_argument("--output", type=Path, required=True, metavar="FILE", help="the weights")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, default=45_000, help="of the network's training")
+    parser.add_argument("--steps", type=int, default=54_000, help="of the network's training")
     parser.add_argument("--rounds", type=int, default=4, help="of fitting the confidence")
     parser.add_argument("--bfloat16", action="store_true", help="faster, where the CPU has it")
     parser.add_argument("--network", type=Path, metavar="FILE", help="keep these weights' network")
@@ -51,7 +51,8 @@ def train(options: argparse.Namespace) -> None:
             network = {name: stored[name] for name in LAYERS}
     else:
         torch.manual_seed(options.seed)
-        examples = Examples(read_footage(videos), np.random.default_rng(options.seed))
+        rng = np.random.default_rng(options.seed)
+        examples = Examples(read_footage(videos, rng), rng)
         network = fit_network(examples, options.steps, bfloat16=options.bfloat16).export()
         del examples
 
@@ -67,7 +68,7 @@ def train(options: argparse.Namespace) -> None:
 def _use(weights: dict[str, Any], path: Path) -> None:
     """Save the weights, and have the library read them from now on."""
     with path.open("wb") as file:
-        np.savez(file, **weights)
+        np.savez_compressed(file, **weights)
     os.environ["KEEPSIGHT_WEIGHTS"] = str(path)
     read_weights.cache_clear()
 

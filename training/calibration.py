@@ -16,12 +16,13 @@ from keepsight import catalog
 from keepsight.evaluation import sequences
 from keepsight.evaluation.metrics import Floats, overlaps
 from keepsight.evaluation.truth import Boxes
-from keepsight.features.cues import View
 from keepsight.geometry import Size, checked_box
-from keepsight.longterm.confidence import INPUTS, Evidence, HeldEvidence
+from keepsight.longterm.confidence import INPUTS, HeldEvidence
+from keepsight.longterm.evidence import Evidence
 from keepsight.longterm.tracker import LongTermTracker
 from keepsight.longterm.verification import held_evidence
 from keepsight.target import TargetState
+from keepsight.view import View
 from training.fitting import ON_TARGET
 from training.footage import Video, in_colour
 from training.shots import pose_of

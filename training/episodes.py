@@ -18,15 +18,19 @@ from training.scenes import generate_track
 from training.shots import Shot, Track
 
 QUERIES = 4
-FILMED_SHARE = 0.36  # of new episodes; the rest are generated
+FILMED_SHARE = 0.4  # of new episodes; the rest are generated
 POOL = 600  # generated tracks in use at a time
 CONTINUED_SHARE = 0.6  # of episodes that go on from an earlier one
 OVERSHOOT = 1.3  # of its error, as an episode stands for many frames
 REDRAWN_SHARE = 0.2  # of episodes whose box is on a part of the object, or loose around it
-DRIFTED_SHARE = 0.08  # of episodes whose recent reference is not on the target at all
-ASTRAY_SHARE = 0.17  # of queries that are not aimed at the target
+DRIFTED_SHARE = 0.1  # of episodes whose recent reference is not on the target at all
+NEIGHBOUR_SHARE = 0.2  # of generated queries that are close in time to the recent reference
+STALE_SHARE = 0.35  # of queries whose box still has the recent reference's shape
+FOREIGN_SHARE = 0.04  # of queries that show another track's target
+VACANT_SHARE = 0.1  # that show the scene without the target
+ASTRAY_SHARE = 0.13  # that are aimed beside it
 BELIEF_ERRORS = 0.02, 0.06, 0.15, 0.28  # σ of the shared error in log size; half that in place
-SIZE_ERRORS, PLACE_ERRORS = (0.03, 0.06, 0.12, 0.3), (0.03, 0.08, 0.2)  # σ of a query's own
+SIZE_ERRORS, PLACE_ERRORS = (0.03, 0.05, 0.08, 0.15, 0.35), (0.03, 0.08, 0.2)  # σ of a query's own
 
 Item = TypeVar("Item")
 
@@ -61,7 +65,6 @@ class Episode(NamedTuple):
 
 class Query(NamedTuple):
     shot: Shot
-    previous: Shot
     aim: Pose
     truth: Pose
     visible: float
@@ -102,7 +105,7 @@ class Director:
             index = episode.recent + step if episode.filmed else episode.recent ^ 1
             then = episode.track[_reflected(index, len(episode.track))]
             aim = self.disturbed(wrong, 0.05, 0.05)
-            queries[slot] = Query(then, shot, aim, episode.truth(then), then.visible, None)
+            queries[slot] = Query(then, aim, episode.truth(then), then.visible, None)
         return episode, wrong, queries
 
     def disturbed(self, pose: Pose, size: float, place: float) -> Pose:
@@ -127,32 +130,31 @@ class Director:
         return Episode(track, filmed, first, recent, drawn, error, rng.random() < 0.12)
 
     def _query(self, episode: Episode) -> Query:
-        rng, track = self._rng, episode.track
+        rng, track, kind = self._rng, episode.track, self._rng.random()
         if episode.filmed:
             step = int(self._pick((-1, 1)) * (1 + rng.exponential(10)))
             index = _reflected(episode.recent + step, len(track))
-            previous = track[_reflected(index + self._pick((-1, -1, 1, 1, -2, 3, -6)), len(track))]
         else:
-            index = int(rng.integers(len(track) - 2))
-            index += 2 * (index // 2 >= episode.recent // 2)
-            previous = track[index ^ 1]
+            index = (episode.recent + int(rng.integers(1, len(track)))) % len(track)
+            index = episode.recent ^ 1 if rng.random() < NEIGHBOUR_SHARE else index
         shot = track[index]
-        truth, sized = episode.truth(shot), episode.truth(self._pick((shot, previous)))
+        truth = episode.truth(shot)
+        sized = episode.truth(track[episode.recent]) if rng.random() < STALE_SHARE else truth
         query = Query(
-            shot,
-            previous,
-            episode.error.of(Pose(*truth[:2], *sized[2:])),
-            truth,
-            shot.visible,
-            index,
+            shot, episode.error.of(Pose(*truth[:2], *sized[2:])), truth, shot.visible, index
         )
-        if rng.random() < ASTRAY_SHARE / 5:
-            other = self._pick(self._track()[0])
-            query = Query(other, other, other.pose, other.pose.shifted(1e4, 0), 0.0, None)
-        elif rng.random() < ASTRAY_SHARE:
+        if kind < VACANT_SHARE and (vacant := [each.vacant for each in track if each.vacant]):
+            query = self._without_target(self._pick(vacant))
+        elif kind > 1 - FOREIGN_SHARE:
+            query = self._without_target(self._pick(self._track()[0]))
+        elif kind > 1 - FOREIGN_SHARE - ASTRAY_SHARE:
             query = query._replace(aim=self._astray(shot, truth), index=None)
         aim = self.disturbed(query.aim, self._pick(SIZE_ERRORS), self._pick(PLACE_ERRORS))
         return query._replace(aim=aim._replace(angle=rng.normal(0, self._pick((0.03, 0.12)))))
+
+    def _without_target(self, shot: Shot) -> Query:
+        aim = self._pick(shot.rivals) if shot.rivals and self._rng.random() < 0.4 else shot.pose
+        return Query(shot, aim, shot.pose.shifted(1e4, 0), 0.0, None)
 
     def _astray(self, shot: Shot, truth: Pose) -> Pose:
         """On another object, or on the background beside the target."""

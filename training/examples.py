@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from keepsight import catalog
 from keepsight.boxes.crops import HINTS, PLACES, SIDE, Crop, crop_at, edges_of
-from keepsight.features.cues import View
 from keepsight.features.extraction import FeatureExtractor
 from keepsight.geometry import clip
 from keepsight.model import Store
 from keepsight.native.jit import compile_entries
 from keepsight.pose import Pose
+from keepsight.view import View
 from training.episodes import QUERIES, Change, Director, Episode, Query
 from training.footage import Footage
 from training.shots import Image, Shot, pose_of
@@ -23,8 +23,7 @@ from training.sprites import placement
 
 CUT_SHARE = 0.14  # of queries in which the frame ends near or across the target
 RELIT_SHARE = 0.1  # of queries whose light differs from that in which the colours were learned
-MOTION_SHARE = 0.85  # of queries that have a previous frame
-_WINDOW = (22, 22)
+_WINDOW = (22, 22)  # cells in which colours are learned
 
 Floats = NDArray[np.float32]
 Array = TypeVar("Array")
@@ -99,19 +98,12 @@ class Examples:
         return crop.image, edges_of(crop.box, shot.local(box))
 
     def _ask(self, query: Query, grey: bool) -> tuple[Crop, View]:
-        rng, extractor, disturbed = self._rng, self._extractor, self._director.disturbed
-        shot, previous, aim = query.shot, query.previous, query.shot.local(query.aim)
+        rng, aim = self._rng, query.shot.local(query.aim)
         light = math.exp(rng.uniform(-0.9, 0.5)) if rng.random() < RELIT_SHARE else 1.0
-        view, last = _view(shot, grey, light), None
+        view = _view(query.shot, grey, light)
         if rng.random() < CUT_SHARE:
             view = self._cut(view, aim)
-        if rng.random() < MOTION_SHARE and previous is not shot:
-            before = disturbed(query.aim, 0.02, 0.08)
-            around = previous.local(disturbed(before, 0.02, 0.03))
-            earlier = extractor.sample(_view(previous, grey, light), around, _WINDOW)
-            extractor.learn_at(earlier, previous.local(before), (0.0, 0.0))
-            last = shot.local(before)
-        return crop_at(extractor.sample(view, aim, _WINDOW, last), aim), view
+        return crop_at(self._extractor.sample(view, aim, (PLACES, PLACES)), aim), view
 
     def _cut(self, view: View, aim: Pose) -> View:
         """End the frame on one side, somewhere from beside the box to across most of it."""

@@ -1,6 +1,7 @@
 """The training loop of the box estimator."""
 
 import logging
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -11,7 +12,7 @@ from training.network import COORDINATES, Network, Output
 
 EPISODES = 16  # a step
 MUON_RATE, ADAM_RATE, WEIGHT_DECAY = 0.008, 0.003, 0.03
-WARM_UP = 100  # steps; the rates then hold for a third of the run, and fall to 0
+WARM_UP = 100  # steps
 MIRRORED_AND_TRANSPOSED = 0.5, 0.2  # shares of the batches
 LEAST_VISIBLE = 0.25  # a target with less in view counts as absent
 ON_TARGET = 0.3  # IoU
@@ -28,12 +29,9 @@ def fit_network(examples: Examples, steps: int, *, bfloat16: bool) -> Network:
         torch.optim.Adam(ends + [p for p in network.parameters() if p.ndim == 1], ADAM_RATE),
     ]
     schedules = [
-        torch.optim.lr_scheduler.LambdaLR(
-            each, lambda step: min((step + 1) / WARM_UP, 1, 1.5 * (1 - step / steps))
-        )
-        for each in optimisers
+        torch.optim.lr_scheduler.LambdaLR(each, partial(_rate, steps)) for each in optimisers
     ]
-    noise, running = torch.randn(3_000_000), torch.zeros(6)
+    noise, running = torch.randn(3_000_000), torch.zeros(7)
     for step in range(1, steps + 1):
         arrays = examples.batch(EPISODES)
         mirrored, transposed = (torch.rand(2) < torch.tensor(MIRRORED_AND_TRANSPOSED)).tolist()
@@ -58,6 +56,12 @@ def fit_network(examples: Examples, steps: int, *, bfloat16: bool) -> Network:
     return network
 
 
+def _rate(steps: int, step: int) -> float:
+    """It holds for a third of the run, then falls, lingering at the low rates that gain most."""
+    left = 1 - step / steps
+    return min((step + 1) / WARM_UP, 1, 1.5 * left, 2.5 * left**2)
+
+
 def _recoloured(batch: Batch[Tensor], noise: Tensor) -> Batch[Tensor]:
     """Each episode in other colours, and each crop in other light, with sensor noise."""
     images = batch.images
@@ -65,12 +69,12 @@ def _recoloured(batch: Batch[Tensor], noise: Tensor) -> Batch[Tensor]:
     order = torch.rand(episodes, 3).argsort() * (shuffled := torch.rand(episodes, 1) < 0.5)
     mixing = torch.eye(3)[order + torch.arange(3) * ~shuffled]
     saturation = torch.rand(episodes, 1, 1) + 0.5
-    mixing = (saturation * mixing + (1 - saturation) / 3) * torch.where(
-        torch.rand(episodes, 1, 1) < 0.1, -1, 1
-    )
-    light = (0.15 * torch.randn(episodes, crops, 1, 1)).exp()
+    mixing = saturation * mixing + (1 - saturation) / 3
+    light = (0.2 * torch.randn(episodes, 1, 1, 1) + 0.12 * torch.randn(episodes, crops, 1, 1)).exp()
     light = light * (1 + 0.03 * torch.randn(episodes, crops, 3, 1))
     images = ((mixing[:, None] * light) @ images.flatten(3)).view(images.shape)
+    for episode in (torch.rand(episodes) < 0.1).nonzero():
+        images[episode] = 1 - images[episode]
     start = int(torch.randint(len(noise) - images.numel(), ()))
     grain = noise[start : start + images.numel()].view(images.shape)
     images.addcmul_(grain, 0.03 * torch.rand(episodes, 1, 1, 1, 1) ** 3)
@@ -81,10 +85,10 @@ def _reflected(batch: Batch[Tensor], mirrored: bool, transposed: bool) -> Batch[
     images, edges, hints, visible, masks = batch
     if mirrored:
         images, edges, masks = images.flip(-1), _mirrored(edges), masks.flip(-1)
-        hints = hints.flip(-2)[..., [1, 0, 3, 2, 5, 4, 7, 6, 8]]
+        hints = hints.flip(-2)[..., [1, 0, 3, 2, 4]]
     if transposed:
         images, edges, masks = images.mT, _transposed(edges), masks.mT
-        hints = hints.transpose(-2, -3)[..., [0, 2, 1, 3, 4, 6, 5, 7, 8]]
+        hints = hints.transpose(-2, -3)[..., [0, 2, 1, 3, 4]]
     return Batch(images, edges, hints, visible, masks)
 
 
@@ -125,7 +129,8 @@ def _losses(output: Output, batch: Batch[Tensor]) -> Tensor:
             4 * weight @ (errors / sizes).mean(1),
             0.03 * weight @ laplace.mean(1),
             0.5 * cross_entropy(output.mask, masks.clamp(0), known.float()),
-            0.25 * cross_entropy(output.verdict[:, 0], (iou > ON_TARGET).float()),
+            0.2 * cross_entropy(output.matched.logit(0.01), masks.clamp(0), known.float()),
+            0.45 * cross_entropy(output.verdict[:, 0], (iou > ON_TARGET).float()),
             0.25 * cross_entropy(output.verdict[:, 1], iou),
             0.15 * cross_entropy(output.verdict[:, 2], unhidden.clamp(0, 1), in_reach.float()),
         ]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.random import Generator
 
 from keepsight.errors import KeepsightError
 from keepsight.evaluation.sequences import Sequence, find_sequences, kept_out, truth_files
@@ -19,6 +20,7 @@ from training.shots import Image, Shot, Track, pose_of
 
 LARGEST = 52  # pixels across a stored target; the tracker reads 32
 MARGIN = 2.75  # boxes from a shot's centre to its edge
+VACANT_MARGIN = 1.7  # the same for a part of the frame that lacks the target
 BURST, BURSTS = 25, 10  # a long video is kept as this many runs of this many frames
 LINGER = 8  # frames for which the place of a vanished target is kept, as a hard negative
 CUTOUT = 72  # pixels along the longer side of a cut-out object
@@ -60,7 +62,7 @@ def in_colour(frame: Image) -> Image:
     return np.asarray(cv2.cvtColor(frame, cv2.COLOR_GRAY2BGR)) if frame.ndim == 2 else frame
 
 
-def read_footage(videos: Iterable[Video]) -> Footage:
+def read_footage(videos: Iterable[Video], rng: Generator) -> Footage:
     footage = Footage()
     for folder, sequence, truths in videos:
         poses = [
@@ -81,7 +83,9 @@ def read_footage(videos: Iterable[Video]) -> Footage:
             for name, (seen, pose) in last_seen.items():
                 others = [other for key, other in poses[index].items() if key != name]
                 if seen == index:
-                    tracks[name].append(_shot(frame, mask, pose, _visible(pose, others), others))
+                    shot = _shot(frame, mask, pose, _visible(pose, others), others)
+                    vacant = _vacant(frame, pose, *rng.random(2))
+                    tracks[name].append(shot._replace(vacant=vacant))
                 elif index - seen <= LINGER:
                     tracks[name].append(_shot(frame, mask, pose, 0.0, others))
             if mask is not None and cv2.countNonZero(mask) > 900:
@@ -116,11 +120,26 @@ def _visible(pose: Pose, others: list[Pose]) -> float:
     return 1 - hidden
 
 
-def _shot(frame: Image, mask: Image | None, pose: Pose, visible: float, others: list[Pose]) -> Shot:
-    left = min(max(int(pose.x - MARGIN * pose.width), 0), frame.shape[1] - 8)
-    top = min(max(int(pose.y - MARGIN * pose.height), 0), frame.shape[0] - 8)
-    right = max(int(pose.x + MARGIN * pose.width), left + 8)
-    part = np.s_[top : max(int(pose.y + MARGIN * pose.height), top + 8), left:right]
+def _vacant(frame: Image, target: Pose, across: float, down: float) -> Shot | None:
+    """A box of the target's size, at shares of the frame, unless that is near the target."""
+    box = target._replace(x=float(across * frame.shape[1]), y=float(down * frame.shape[0]))
+    if box.overlap(target.enlarged(1.4, 1.4)):
+        return None
+    return _shot(frame, None, box, 0.0, [], VACANT_MARGIN)
+
+
+def _shot(
+    frame: Image,
+    mask: Image | None,
+    pose: Pose,
+    visible: float,
+    others: list[Pose],
+    margin: float = MARGIN,
+) -> Shot:
+    left = min(max(int(pose.x - margin * pose.width), 0), frame.shape[1] - 8)
+    top = min(max(int(pose.y - margin * pose.height), 0), frame.shape[0] - 8)
+    right = max(int(pose.x + margin * pose.width), left + 8)
+    part = np.s_[top : max(int(pose.y + margin * pose.height), top + 8), left:right]
     scale = min(LARGEST / math.sqrt(pose.width * pose.height), 1.0)
     mask = None if mask is None else _shrunk(mask[part], scale)
     near = [each for each in others if abs(each.x - pose.x) < (MARGIN - 1) * pose.width]

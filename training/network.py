@@ -1,5 +1,6 @@
 """The box estimator in PyTorch. `keepsight.boxes.network` runs the same layers on kernels."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from keepsight.boxes.crops import PLACES
+from keepsight.boxes.crops import HINTS, PLACES
 from keepsight.boxes.design import (
     CONTRAST_FLOOR,
     EDGE_SOFTNESS,
+    FEATURES,
+    INPUT_MIX,
+    KEPT,
     LAYERS,
     NEUTRAL_COSINE,
     OFFSET_GAIN,
@@ -22,12 +26,15 @@ from keepsight.boxes.design import (
 _CENTRES = (torch.arange(PLACES) + 0.5) * 2 / PLACES - 1
 COORDINATES = torch.cartesian_prod(_CENTRES, _CENTRES).flip(1)
 """x and y of each place, in boxes."""
+_INPUT_MIX = torch.from_numpy(INPUT_MIX)
 
 
 class Output(NamedTuple):
     edges: Tensor
     log_errors: Tensor
     mask: Tensor
+    matched: Tensor
+    """How far each place matches the references' insides alone. Training it speeds up the rest."""
     verdict: Tensor
     """Logits: that the estimate is on the target, its IoU, and the share of the target in view."""
 
@@ -50,6 +57,14 @@ class Convolution(nn.Module):  # type: ignore[misc]
         y = functional.conv2d(x.permute(0, 3, 1, 2), kernel, self.bias, self.stride, 1)
         return y.permute(0, 2, 3, 1)
 
+    def of_parts(self, parts: Sequence[Tensor]) -> Tensor:
+        """A 1 × 1 layer on inputs side by side, without the cost of joining them."""
+        weights = self.weight.split([part.shape[-1] for part in parts], 1)
+        result = functional.linear(parts[0], weights[0], self.bias)
+        for part, weight in zip(parts[1:], weights[1:], strict=True):
+            result = result + functional.linear(part, weight)
+        return result
+
 
 class Network(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
@@ -65,17 +80,22 @@ class Network(nn.Module):  # type: ignore[misc]
         features = self._embed(images.flatten(0, 1)).unflatten(0, (episodes, crops))
         keys = layers["key"](features).flatten(2, 3).float()
         keys = keys * (keys.square().sum(-1, keepdim=True) + 1e-6).rsqrt()
-        queries = SHARPNESS * keys[:, 2:].flatten(1, 2)
-        matches = [_attend(queries, keys[:, slot], references[:, slot]) for slot in range(2)]
-        place = hints.shape[:-1]
-        coordinates = COORDINATES.view(PLACES, PLACES, 2).expand(*place, 2)
-        extras = torch.cat([*(each.view(*place, -1) for each in matches), hints, coordinates], -1)
-        x = torch.cat([features[:, 2:], extras.to(features.dtype)], -1).flatten(0, 1)
+        queries = SHARPNESS * keys[:, 2:].flatten(1, 2).mT
+        first, recent = (_attend(queries, keys[:, i, KEPT], references[:, i]) for i in range(2))
+        coordinates = COORDINATES.repeat(crops - 2, 1).expand(episodes, -1, -1)
+        inputs = (
+            features[:, 2:].flatten(1, 3),
+            torch.stack([*first, *recent], 1).mT,
+            hints.reshape(episodes, -1, HINTS),
+            coordinates,
+        )
 
-        fine = layers["fuse"](x).relu()
+        fine = layers["fuse"].of_parts(inputs).relu().view(-1, PLACES, PLACES, FEATURES)
         middle = self._residual("middle", layers["down_to_middle"](fine).relu())
         coarse = self._residual("coarse", layers["down_to_coarse"](middle).relu())
+        coarse = self._residual("overall", coarse)
         middle = self._residual("mixed", _add_doubled(middle, layers["up_to_middle"](coarse)))
+        middle = self._residual("remixed", middle)
         fine = layers["fine"](_add_doubled(fine, layers["up_to_fine"](middle))).relu()
         maps = layers["maps"](fine).flatten(1, 2).float()
         summary = layers["summary"](coarse).relu().mean((1, 2))
@@ -83,13 +103,18 @@ class Network(nn.Module):  # type: ignore[misc]
         votes = maps[..., :4].softmax(1)
         edges = (votes * (COORDINATES.repeat(1, 2) + OFFSET_GAIN * maps[..., 4:8])).sum(1)
         log_errors = (votes.detach() * maps[..., 8:12]).sum(1) + TYPICAL_LOG_ERROR
-        return Output(edges, log_errors, maps[..., 12], layers["verdict"](summary)[:, :3].float())
+        matched = (first[0] + recent[0]).view(len(maps), -1) / 2
+        verdict = layers["verdict"](summary)[:, :3].float()
+        return Output(edges, log_errors, maps[..., 12], matched, verdict)
 
     def _embed(self, images: Tensor) -> Tensor:
-        mean = images.mean((1, 2, 3), keepdim=True)
-        variance = images.square().mean((1, 2, 3), keepdim=True) - mean.square()
-        x = (images - mean) * (variance + CONTRAST_FLOOR**2).rsqrt()
-        x = self.layers["stem"](x.permute(0, 2, 3, 1).contiguous()).relu()
+        with torch.autocast("cpu", enabled=False):
+            x = (_INPUT_MIX @ (images - 0.5).flatten(2)).mT.contiguous()
+        brightness = images.mean(1).flatten(1)
+        brightness -= brightness.mean(1, keepdim=True)
+        variance = brightness.square().mean(1, keepdim=True)
+        x[..., 0] = brightness * (variance + CONTRAST_FLOOR**2).rsqrt()
+        x = self.layers["stem"](x.unflatten(1, images.shape[2:])).relu()
         return self._residual("context", self.layers["reduce"](x).relu())
 
     def _residual(self, name: str, x: Tensor) -> Tensor:
@@ -98,28 +123,31 @@ class Network(nn.Module):  # type: ignore[misc]
     def export(self) -> dict[str, NDArray[np.float16]]:
         """Each layer as one matrix: a row for each tap and input, and the bias last."""
         return {
-            name: torch.cat([layer.weight.T, layer.bias[None]]).detach().numpy().astype(np.float16)
+            name: _rounded(torch.cat([layer.weight.T, layer.bias[None]]).detach().numpy())
             for name, layer in self.layers.items()
         }
 
 
-def _attend(queries: Tensor, keys: Tensor, edges: Tensor) -> Tensor:
+def _rounded(matrix: NDArray[np.float32]) -> NDArray[np.float16]:
+    """To about a 30th of its spread, so that a weight compresses to a byte."""
+    step = 2 ** np.round(np.log2(matrix.std() / 30))
+    return np.asarray(np.round(matrix / step) * step + 0.0, np.float16)
+
+
+def _attend(queries: Tensor, keys: Tensor, edges: Tensor) -> list[Tensor]:
     """How well each place matches the inside and outside of a reference's box, and where in it."""
     centre, half = (edges[:, 2:] + edges[:, :2]) / 2, (edges[:, 2:] - edges[:, :2]) / 2
-    where = (COORDINATES - centre[:, None]) / half[:, None]
+    where = (COORDINATES[KEPT] - centre[:, None]) / half[:, None]
     inside = ((1 - where.abs()) / EDGE_SOFTNESS + 0.5).clamp(0, 1).prod(-1, keepdim=True)
     values = torch.cat([inside, 1 - inside, inside * where], -1)
     values = values * np.exp(-SHARPNESS * NEUTRAL_COSINE)
-    target, background, *moments = ((queries @ keys.mT).exp_() @ values).float().unbind(-1)
-    return torch.stack(
-        [
-            target / (1 + target + background),
-            1 - (1 + target).rsqrt().sqrt(),
-            1 - (1 + background).rsqrt().sqrt(),
-            *(moment / (1 + target) for moment in moments),
-        ],
-        -1,
-    )
+    target, background, *moments = (values.mT @ (keys @ queries).exp_()).float().unbind(1)
+    return [
+        target / (1 + target + background),
+        1 - (1 + target).rsqrt().sqrt(),
+        1 - (1 + background).rsqrt().sqrt(),
+        *(moment / (1 + target) for moment in moments),
+    ]
 
 
 def _add_doubled(x: Tensor, smaller: Tensor) -> Tensor:

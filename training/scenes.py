@@ -13,7 +13,7 @@ from training.footage import Footage
 from training.shots import Image, Shot, Track, pose_of
 from training.sprites import SIZE, Sprite, Wave, over, placement, wave
 
-MOMENTS = 5  # each is two frames, so that there is motion to see
+MOMENTS = 4  # each is two shots
 SPAN = 4.4  # boxes across a shot
 SCENERY_SHARE = 0.12  # of tracks that follow a patch of the background, and no object
 FILMED_SHARE = 0.35  # of objects that are cut-outs
@@ -33,11 +33,13 @@ class Actor(NamedTuple):
 
 
 def generate_track(rng: Generator, footage: Footage) -> Track:
-    """Shots come in pairs of neighbouring frames."""
+    """Shots come in pairs that are close in time."""
     scene = _Scene(rng, footage)
-    gap = 0.004 * 10 ** rng.random()
-    times = [time + step for time in np.sort(rng.random(MOMENTS)) for step in (0, gap)]
-    return [scene.shoot(float(time), gap) for time in times]
+    starts, gaps = np.sort(rng.random(MOMENTS)), 0.01 * 10 ** rng.random(MOMENTS)
+    track = [scene.shoot(time) for time in np.c_[starts, starts + gaps].ravel().tolist()]
+    if not scene.scenery:
+        track[0] = track[0]._replace(vacant=scene.shoot(rng.random(), vacant=True))
+    return track
 
 
 class _Scene:
@@ -52,14 +54,14 @@ class _Scene:
         )
         self._box = np.array([size * aspect, size / aspect])
         self._backdrop_scale = size / 36 * math.exp(rng.uniform(-1.0, 0.5))
-        self._scenery = rng.random() < SCENERY_SHARE
-        travel = 0 if self._scenery else size * rng.choice([0.3, 2, 4])
+        self.scenery = rng.random() < SCENERY_SHARE
+        travel = 0 if self.scenery else size * rng.choice([0.3, 2, 4])
         self._path = wave(rng, travel, 8), wave(rng, travel / 2, 8)
         self._follow = rng.choice([0.0, rng.random(), 1.0])
         self._shake = wave(rng, size * rng.choice([0, 1, 3]), 9), wave(rng, size / 4, 9)
         self._zoom, self._light = wave(rng, 0.4), wave(rng, rng.choice([0.1, 0.6]))
         self._shadow = rng.normal(0, 0.8) if rng.random() < 0.25 else None
-        self._blur = rng.choice([0, 0, 0.5, 1])
+        self._exposure = rng.choice([0, 0, 0.002, 0.004]) * 10 ** rng.random()
         self._quality = int(rng.choice([100, 100, int(rng.integers(35, 90))]))
         self._actors, self._target = self._cast(backdrop)
 
@@ -96,13 +98,13 @@ class _Scene:
             return actor(twin, rng.uniform(0.8, 1.2), 1.5)
 
         actors = [rival() for _ in range(rng.choice([0, 1, 1, 2, 3]))]
-        if self._scenery:
+        if self.scenery:
             return actors[:1], -1
         target = actor(sprites.filmed(rng, kin, sources) if kin else sprites.jointed(parts), 1, 0)
         depth = int(rng.integers(len(actors) + 1))
         return [*actors[:depth], target, *actors[depth:]], depth
 
-    def shoot(self, time: float, gap: float) -> Shot:
+    def shoot(self, time: float, *, vacant: bool = False) -> Shot:
         zoom = math.exp(self._zoom(time))
         width, height = (SPAN * self._box).astype(int).tolist()
         centre, box = np.array([width / 2, height / 2]), self._box * zoom
@@ -113,14 +115,16 @@ class _Scene:
         canvas = np.asarray(
             cv2.warpAffine(self._backdrop, matrix, (width, height), borderMode=cv2.BORDER_REFLECT)
         )
-        blur = self._blur * abs(self._path[0](time + gap) - place[0])
+        blur = abs(self._path[0](time + self._exposure) - place[0])
         mask = np.zeros((height, width), np.uint8)
         poses = [Pose._make([*(centre + 0.5).tolist(), *box.tolist(), 0.0])]
-        if self._scenery:
+        if self.scenery:
             left, top = (centre - box / 2).astype(int)
             mask[top : top + int(box[1]), left : left + int(box[0])] = 255
         area = float(mask.sum())
         for index, actor in enumerate(self._actors):
+            if vacant and index == self._target:
+                continue
             spot = centre + box * (actor.across(time), actor.down(time))
             drawn = self._draw(canvas, actor, time, zoom, spot, blur)
             if drawn is None:
@@ -141,7 +145,7 @@ class _Scene:
         x, y = (place * (1 - self._follow) + [each(time) for each in self._shake]).tolist()
         pose, *rivals = (each.shifted(x, y) for each in poses)
         visible = float(mask.sum()) / max(area, 1)
-        return Shot(pixels, (x, y), 1.0, pose, visible, None if self._scenery else mask, rivals)
+        return Shot(pixels, (x, y), 1.0, pose, visible, None if self.scenery else mask, rivals)
 
     def _draw(
         self, canvas: Image, actor: Actor, time: float, zoom: float, spot: np.ndarray, blur: float

@@ -25,6 +25,8 @@ class Shot(NamedTuple):
     """255 on the target, where that is known."""
     rivals: list[Pose]
     """Other objects in view."""
+    vacant: "Shot | None" = None
+    """The same scene without the target: another part of the frame, or this one before it came."""
 
     def local(self, pose: Pose) -> Pose:
         """A pose in the shot's pixels."""

@@ -16,8 +16,8 @@ from keepsight.boxes.crops import crop_at
 from keepsight.boxes.weights import SHIPPED
 from keepsight.evaluation.metrics import overlaps
 from keepsight.evaluation.scene import Scene
-from keepsight.features.cues import View
 from keepsight.pose import Pose
+from keepsight.view import View
 
 WEIGHTS = {name: array.astype(float) for name, array in np.load(SHIPPED).items()}
 PLACES = np.stack(np.meshgrid(*[(np.arange(16) + 0.5) / 8 - 1] * 2), -1).reshape(256, 2)
@@ -35,16 +35,17 @@ def relu(name, x, residual=False):
 
 
 def embed(image):
-    x = (image - image.mean()) / np.sqrt(image.var() + design.CONTRAST_FLOOR**2)
-    features = relu("context", relu("reduce", relu("stem", x.transpose(1, 2, 0))), True)
+    x = (image.transpose(1, 2, 0) - 0.5) @ design.INPUT_MIX.T
+    x[..., 0] = (x[..., 0] - x[..., 0].mean()) / np.sqrt(x[..., 0].var() + design.CONTRAST_FLOOR**2)
+    features = relu("context", relu("reduce", relu("stem", x)), True)
     keys = layer("key", features).reshape(256, -1)
     return features, keys / np.linalg.norm(keys, axis=1, keepdims=True)
 
 
 def attend(queries, keys, edges):
-    where = (PLACES - (edges[:2] + edges[2:]) / 2) / ((edges[2:] - edges[:2]) / 2)
+    where = (PLACES[design.KEPT] - (edges[:2] + edges[2:]) / 2) / ((edges[2:] - edges[:2]) / 2)
     inside = ((1 - abs(where)) / design.EDGE_SOFTNESS + 0.5).clip(0, 1).prod(1)
-    weights = np.exp(design.SHARPNESS * (queries @ keys.T - design.NEUTRAL_COSINE))
+    weights = np.exp(design.SHARPNESS * (queries @ keys[design.KEPT].T - design.NEUTRAL_COSINE))
     target, other = weights @ inside, weights @ (1 - inside)
     place = weights @ (inside[:, None] * where) / (1 + target[:, None])
     return np.c_[target / (1 + target + other), 1 - (1 + np.c_[target, other]) ** -0.25, place]
@@ -58,8 +59,9 @@ def plain_estimate(references, boxes, crop):
     extras = np.hstack([*matches, crop.hints.reshape(256, -1), PLACES]).reshape(16, 16, -1)
     fine = relu("fuse", np.dstack([features, extras]))
     middle = relu("middle", relu("down_to_middle", fine), True)
-    coarse = relu("coarse", relu("down_to_coarse", middle), True)
+    coarse = relu("overall", relu("coarse", relu("down_to_coarse", middle), True), True)
     middle = relu("mixed", middle + layer("up_to_middle", coarse).repeat(2, 0).repeat(2, 1), True)
+    middle = relu("remixed", middle, True)
     fine = relu("fine", fine + layer("up_to_fine", middle).repeat(2, 0).repeat(2, 1))
     maps = layer("maps", fine).reshape(256, -1)
     votes = np.exp(maps[:, :4]) / np.exp(maps[:, :4]).sum(0)
@@ -76,7 +78,7 @@ def test_the_kernels_compute_the_network(clip, shift):
         x, y, width, height = tracker.update(frame).box
     store, last = tracker._model.store, Pose(x + width / 2, y + height / 2, width, height, 0.0)
     aim = last.shifted(shift, 2).enlarged(1.2, 0.9)
-    cues = tracker._model.extractor.sample(View(clip.frames[8], (0, 0)), aim, (24, 24), last)
+    cues = tracker._model.extractor.sample(View(clip.frames[8], (0, 0)), aim, (24, 24))
     references, boxes = (
         store["reference_images"].values / np.float32(255),
         store["reference_boxes"].values,

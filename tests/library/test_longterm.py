@@ -8,7 +8,7 @@ import keepsight
 from keepsight import Status
 from keepsight.evaluation.metrics import centre_errors, overlaps
 from keepsight.evaluation.scene import Scene
-from keepsight.features.cues import View
+from keepsight.view import View
 
 SIZE = (320, 240)
 SCENE = Scene(40, SIZE, occluder=False)

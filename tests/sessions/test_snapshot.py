@@ -69,8 +69,10 @@ def change_default(monkeypatch, **params):
     monkeypatch.setitem(presets, "robust", presets["robust"].model_copy(update=params))
 
 
-def test_a_version_1_snapshot_still_restores(clip):
-    assert_follows_the_clip(restore_session(FIXTURE.read_bytes()), clip)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_snapshot_of_each_version_still_restores(clip, version):
+    stored = FIXTURE.with_name(f"session-v{version}.snapshot").read_bytes()
+    assert_follows_the_clip(restore_session(stored), clip)
 
 
 def test_a_version_1_snapshot_restores_after_a_default_has_changed(clip, monkeypatch):

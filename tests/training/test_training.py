@@ -14,8 +14,8 @@ from keepsight.boxes import network
 from keepsight.boxes.crops import crop_at
 from keepsight.boxes.weights import SHIPPED
 from keepsight.evaluation.scene import Scene
-from keepsight.features.cues import View
 from keepsight.pose import Pose
+from keepsight.view import View
 
 torch = pytest.importorskip("torch")
 

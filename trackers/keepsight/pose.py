@@ -33,14 +33,14 @@ class Pose(NamedTuple):
 
     def overlap(self, other: "Pose") -> float:
         """Intersection over union, as if both were upright."""
-        across = _shared(self.x, self.width, other.x, other.width)
-        common = across * _shared(self.y, self.height, other.y, other.height)
+        across = shared_length(self.x, self.width, other.x, other.width)
+        common = across * shared_length(self.y, self.height, other.y, other.height)
         return common / (self.width * self.height + other.width * other.height - common)
 
     def share_inside(self, frame: Size) -> float:
         """Of its area, as if it were upright."""
-        across = _shared(self.x, self.width, frame.width / 2, frame.width)
-        down = _shared(self.y, self.height, frame.height / 2, frame.height)
+        across = shared_length(self.x, self.width, frame.width / 2, frame.width)
+        down = shared_length(self.y, self.height, frame.height / 2, frame.height)
         return across / self.width * down / self.height
 
     def margin(self, frame: Size) -> float:
@@ -49,5 +49,5 @@ class Pose(NamedTuple):
         return max(min(across, min(self.y, frame.height - self.y) / self.height) - 0.5, 0.0)
 
 
-def _shared(centre: float, size: float, other_centre: float, other_size: float) -> float:
+def shared_length(centre: float, size: float, other_centre: float, other_size: float) -> float:
     return max(min((size + other_size) / 2 - abs(centre - other_centre), size, other_size), 0.0)

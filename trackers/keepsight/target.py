@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
@@ -17,6 +17,18 @@ _SMALLEST = 6.0  # pixels; a box shrinks no further by itself
 
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 Speed = Annotated[float, Field(ge=-1, le=1)]
+
+
+class Track(NamedTuple):
+    """A `TargetState` as kernels take it."""
+
+    frame: Size
+    pose: Pose
+    confidence: float
+    lost: bool
+    velocity: tuple[float, float]
+    hits: int
+    misses: int
 
 
 @dataclass(slots=True)
@@ -38,6 +50,12 @@ class TargetState:
         sized = 1 <= pose.width <= width < 2**31 and 1 <= pose.height <= height < 2**31
         if not (sized and abs(pose.angle) <= math.pi and self._placed(pose, OVERHANG) == pose):
             raise ValueError("the pose does not fit the frame")
+
+    def track(self) -> Track:
+        lost = self.status is Status.LOST
+        return Track(
+            self.frame, self.pose, self.confidence, lost, self.velocity, self.hits, self.misses
+        )
 
     def accept(
         self, pose: Pose, elapsed: int, *, overhang: float = 0.0, jumped: bool = False

@@ -9,14 +9,14 @@ from keepsight.features.colour import OUTSIDE
 from keepsight.features.cues import CELLS, Cues, in_nodes
 from keepsight.features.grids import moved, offset
 from keepsight.native.arrays import Floats3
-from keepsight.native.jit import entry
+from keepsight.native.jit import brief_entry, entry
 from keepsight.pose import Pose
 
 PLACES = 2 * CELLS
 """Cells along each side of a crop. The network has a feature vector for each."""
 SIDE = 4 * PLACES
 """Samples along each side."""
-HINTS = 9
+HINTS = 5
 
 Edges = tuple[float, float, float, float]
 """Left, top, right and bottom, in boxes from a crop's centre."""
@@ -28,7 +28,7 @@ class Crop(NamedTuple):
     image: Floats3
     """3 × 64 × 64 samples."""
     hints: Floats3
-    """At each place: its four nodes' colour posterior, their motion, and 1 if outside the frame."""
+    """At each place: its four nodes' colour posterior, and 1 if outside the frame."""
 
 
 @entry
@@ -46,18 +46,17 @@ def crop_at(cues: Cues, pose: Pose) -> Crop:
                 image[plane, row, i] = samples[i]
     hints = np.zeros((PLACES, PLACES, HINTS), np.float32)
     for row in range(2 * PLACES):
-        posterior, motion = cues.posterior[top + row, left:], cues.motion[top + row, left:]
-        bins, places, upper = cues.bins[top + row, left:], hints[row // 2], 2 * (row % 2)
+        posterior, bins = cues.posterior[top + row, left:], cues.bins[top + row, left:]
+        places, upper = hints[row // 2], 2 * (row % 2)
         for i in range(2 * PLACES):
             places[i // 2, upper + i % 2] = posterior[i]
-            places[i // 2, 4 + upper + i % 2] = motion[i]
-            places[i // 2, 8] += float32(0.25) * float32(bins[i] == OUTSIDE)
+            places[i // 2, 4] += float32(0.25) * float32(bins[i] == OUTSIDE)
     centre = moved(region, (left + PLACES) / columns - 0.5, (top + PLACES) / rows - 0.5)
     width, height = region.width * PLACES / columns, region.height * PLACES / rows
     return Crop(Pose(centre.x, centre.y, width, height, region.angle), image, hints)
 
 
-@entry
+@brief_entry
 def edges_of(box: Pose, pose: Pose) -> Edges:
     """Where a pose lies in the crop around `box`."""
     across, down = offset(box, pose)

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from keepsight.boxes.crops import SIDE, crop_at, edges_of
-from keepsight.boxes.design import KEYS
-from keepsight.boxes.layers import COUNT
+from keepsight.boxes.design import KEPT, KEYS
 from keepsight.boxes.network import Estimate, Verdict, infer, keys_of, packed_weights
 from keepsight.features.cues import Cues
 from keepsight.features.grids import moved
 from keepsight.geometry import Size
 from keepsight.model import Store
-from keepsight.native.jit import entry, kernel
+from keepsight.native.jit import brief_entry, kernel
 from keepsight.params import Params
 from keepsight.pose import Pose
 from keepsight.target import TargetState
@@ -21,6 +20,7 @@ from keepsight.target import TargetState
 HALF_ERROR = 0.18  # in boxes: an edge that is expected to be this far off counts half
 MARGIN = 0.1  # of its expected error, by which an edge moves outwards; thin parts are easily missed
 RIGID_DISCOUNT = 0.7  # of the network's say, for a target that looks just as it did
+SIGNIFICANT = 5.0  # expected errors: an edge that is so far off has half of that discount
 SHAPE_STEPS = 3  # an estimate of size or aspect counts as this many of the method's own steps
 AT_BORDER = 0.08  # in boxes: an edge this near the frame's is taken as cut off by it
 OVERHANG_DECAY = 0.03  # of the part of a box beyond the frame, which cannot be measured
@@ -36,14 +36,19 @@ class Gains(NamedTuple):
     aspect: float
     half_error: float
     margin: float
+    significant: float
 
 
 class Fit(NamedTuple):
     pose: Pose
     verdict: Verdict | None
     """None without the network."""
-    correction: float
-    """In boxes: the furthest that an edge was moved."""
+    correction: float | None
+    """In boxes: the furthest that an edge was moved. None if the network sat this frame out."""
+
+    def is_within(self, boxes: float) -> bool:
+        """Whether the box was checked, and needed less correction than this."""
+        return self.correction is not None and self.correction < boxes
 
 
 class BoxEstimator:
@@ -52,11 +57,11 @@ class BoxEstimator:
     def __init__(self, params: Params, store: Store) -> None:
         self._enabled, self._weights = params.estimate_box, packed_weights()
         scale, aspect = (1 - (1 - rate) ** SHAPE_STEPS for rate in params.shape_rates)
-        self._gains = Gains(scale, aspect, HALF_ERROR, MARGIN)
+        self._gains = Gains(scale, aspect, HALF_ERROR, MARGIN, SIGNIFICANT)
         self._images = store.allocate("reference_images", (2, 3, SIDE, SIDE), 0, 255, "u1")
         self._boxes = store.allocate("reference_boxes", (2, 4), -4, 4)
         self._last = store.allocate("last_verdict", (len(Verdict._fields) + 1,), -10, 10, "f8")
-        self._keys = np.zeros((2, COUNT, KEYS), np.float32)
+        self._keys = np.zeros((2, len(KEPT), KEYS), np.float32)
         self._embedded = False
 
     def start(self, cues: Cues, pose: Pose) -> None:
@@ -66,21 +71,21 @@ class BoxEstimator:
     def rest(self, pose: Pose, target: TargetState) -> Fit | None:
         """The pose as it is with the last frame's verdict, if that frame left the box settled."""
         *verdict, settled = self._last.tolist()
-        return Fit(pose, Verdict(*verdict), -1.0) if settled > 0 and not target.misses else None
+        return Fit(pose, Verdict(*verdict), None) if settled > 0 and not target.misses else None
 
     def fit(self, cues: Cues, pose: Pose, frame: Size, rigidity: float) -> Fit:
         """`rigidity`, from 0 to 1, is how surely the target has kept its shape."""
         if not self._has_references():
             return Fit(pose, None, 0.0)
         estimate = infer(self._weights, self._keys, self._boxes, cues, pose)
-        pose, correction = _fuse(pose, estimate, self._gains, 1 - RIGID_DISCOUNT * rigidity, frame)
+        pose, correction = _fuse(pose, estimate, self._gains, RIGID_DISCOUNT * rigidity, frame)
         return Fit(pose, estimate.verdict, correction)
 
     def learn(self, cues: Cues, fit: Fit, target: TargetState, clear: bool) -> None:
         if fit.verdict is None:
             self.start(cues, target.pose)  # restored from a snapshot that had no references
             return
-        self._last[:] = *fit.verdict, 0 <= fit.correction < SETTLED
+        self._last[:] = *fit.verdict, fit.is_within(SETTLED)
         if clear and target.hits % REFERENCE_AGE == 0:
             self._remember(cues, target.pose, RECENT)
 
@@ -103,14 +108,14 @@ class BoxEstimator:
         self._embedded = True
 
 
-@entry
+@brief_entry
 def _fuse(
-    pose: Pose, estimate: Estimate, gains: Gains, say: float, frame: Size
+    pose: Pose, estimate: Estimate, gains: Gains, discount: float, frame: Size
 ) -> tuple[Pose, float]:
     """Move each edge of `pose` towards the estimate's, the further the surer that is."""
     box, edges, errors, verdict = estimate
     own, shifts = edges_of(box, pose), np.empty((2, 2))
-    presence = say / (1 + math.exp(-verdict.presence))
+    presence = 1 / (1 + math.exp(-verdict.presence))
     for axis in range(2):
         start = edges[axis] - gains.margin * errors[axis]
         end = edges[axis + 2] + gains.margin * errors[axis + 2]
@@ -118,8 +123,9 @@ def _fuse(
         span = _uncut(start, end, own[axis + 2] - own[axis], limits)
         for side in range(2):
             edge = axis + 2 * side
-            weight = presence / (1 + (errors[edge] / gains.half_error) ** 2)
-            shifts[axis, side] = weight * (span[side] - own[edge])
+            shift, error = span[side] - own[edge], errors[edge]
+            weight = 1 - discount / (1 + (shift / (gains.significant * error)) ** 2)
+            shifts[axis, side] = shift * weight * presence / (1 + (error / gains.half_error) ** 2)
     wider = math.log(max(1 + (shifts[0, 1] - shifts[0, 0]) / (own[2] - own[0]), 0.3))
     taller = math.log(max(1 + (shifts[1, 1] - shifts[1, 0]) / (own[3] - own[1]), 0.3))
     scale, aspect = gains.scale * (wider + taller) / 2, gains.aspect * (wider - taller) / 2

@@ -10,6 +10,8 @@ from keepsight.boxes.crops import PLACES, SIDE
 from keepsight.boxes.design import (
     CONTRAST_FLOOR,
     EDGE_SOFTNESS,
+    INPUT_MIX,
+    KEPT,
     KEYS,
     NEUTRAL_COSINE,
     SHARPNESS,
@@ -19,6 +21,7 @@ from keepsight.native.jit import inlined, kernel, lean
 from keepsight.native.simd import LANES, WIDE, Lanes, broadcast, larger, load, splat, store, total
 
 COUNT = PLACES * PLACES
+_INPUTS = len(INPUT_MIX)
 LINEAR, RECTIFIED, RESIDUAL = range(3)
 """What follows a convolution: nothing, a ReLU, or the input added and then a ReLU."""
 
@@ -33,21 +36,25 @@ class Packed(NamedTuple):
 
 
 @kernel
-def normalised(image: Floats3) -> Floats3:
-    """Three planes as a map with mean 0 and about unit contrast."""
-    values = image.reshape(-1)
+def input_map(image: Floats3) -> Floats3:
+    """Three planes as the network's inputs."""
+    values, area = image.reshape(3, -1), SIDE * SIDE
     mean = square = float32(0)
-    for i in range(len(values)):
-        mean += values[i]
-        square += values[i] * values[i]
-    mean /= float32(len(values))
-    gain = float32(1 / math.sqrt(square / len(values) - mean * mean + CONTRAST_FLOOR**2))
-    result = np.zeros((SIDE + 2, SIDE + 2, 3), np.float32)
+    for i in range(area):
+        brightness = (values[0, i] + values[1, i] + values[2, i]) * float32(1 / 3) - float32(0.5)
+        mean += brightness
+        square += brightness * brightness
+    mean /= float32(area)
+    gain = float32(1 / math.sqrt(square / area - mean * mean + CONTRAST_FLOOR**2))
+    result = np.zeros((SIDE + 2, SIDE + 2, _INPUTS), np.float32)
     for y in range(SIDE):
         row = result[y + 1, 1:].reshape(-1)
         for x in range(SIDE):
-            for plane in range(3):
-                row[3 * x + plane] = (image[plane, y, x] - mean) * gain
+            blue, green = image[0, y, x] - float32(0.5), image[1, y, x] - float32(0.5)
+            red = image[2, y, x] - float32(0.5)
+            for i in range(_INPUTS):
+                mixed = INPUT_MIX[i, 0] * blue + INPUT_MIX[i, 1] * green + INPUT_MIX[i, 2] * red
+                row[_INPUTS * x + i] = mixed if i else (mixed - mean) * gain
     return result
 
 
@@ -133,12 +140,13 @@ def unit_keys(keys: Floats3) -> Floats2:
 def attend(queries: Floats2, keys: Floats2, edges: Floats1, into: Floats3, channel: int) -> None:
     """How well each place matches the inside and outside of a reference's box, and where in it.
 
-    `queries` is 16 × places, so that 16 places share each read of a key. Five channels are filled.
+    `queries` is 16 × places, so that 16 places share each read of one of the `KEPT` places' keys.
+    Five channels are filled.
     """
     values, sums = _values(edges), np.empty((4, COUNT), np.float32)
     for block in range(0, COUNT, LANES):
         target = background = across = down = splat(0.0)
-        for first in range(0, COUNT, 4):  # four sums in flight
+        for first in range(0, len(KEPT), 4):  # four sums in flight
             a = b = c = d = splat(-NEUTRAL_COSINE)
             for i in range(KEYS):
                 query, at = load(queries, i * COUNT + block), first * KEYS + i
@@ -167,16 +175,16 @@ def attend(queries: Floats2, keys: Floats2, edges: Floats1, into: Floats3, chann
 
 @kernel
 def _values(edges: Floats1) -> Floats2:
-    """For each place of a reference: inside its box, outside it, and where inside."""
-    profiles, values = np.empty((2, 2, PLACES), np.float32), np.empty((COUNT, 4), np.float32)
+    """For each kept place of a reference: inside its box, outside it, and where inside."""
+    profiles, values = np.empty((2, 2, PLACES), np.float32), np.empty((len(KEPT), 4), np.float32)
     for axis in range(2):
         centre, half = (edges[axis + 2] + edges[axis]) / 2, (edges[axis + 2] - edges[axis]) / 2
         for i in range(PLACES):
             where = (coordinate(i) - centre) / max(half, 0.01)
             profiles[axis, 0, i] = min(max((1 - abs(where)) / EDGE_SOFTNESS + 0.5, 0.0), 1.0)
             profiles[axis, 1, i] = where
-    for place in range(COUNT):
-        y, x = place // PLACES, place % PLACES
+    for place in range(len(KEPT)):
+        y, x = KEPT[place] // PLACES, KEPT[place] % PLACES
         inside = profiles[0, 0, x] * profiles[1, 0, y]
         values[place, 0], values[place, 1] = inside, 1 - inside
         values[place, 2], values[place, 3] = inside * profiles[0, 1, x], inside * profiles[1, 1, y]

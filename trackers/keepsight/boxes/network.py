@@ -8,7 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from keepsight.boxes.crops import HINTS, PLACES, Edges, crop_at
-from keepsight.boxes.design import FEATURES, KEYS, LAYERS, MATCHES, OFFSET_GAIN, TYPICAL_LOG_ERROR
+from keepsight.boxes.design import (
+    FEATURES,
+    KEPT,
+    KEYS,
+    LAYERS,
+    MATCHES,
+    OFFSET_GAIN,
+    TYPICAL_LOG_ERROR,
+)
 from keepsight.boxes.layers import (
     COUNT,
     LINEAR,
@@ -21,7 +29,7 @@ from keepsight.boxes.layers import (
     convolve,
     coordinate,
     exponential,
-    normalised,
+    input_map,
     unit_keys,
 )
 from keepsight.boxes.weights import read_weights
@@ -43,8 +51,10 @@ _STARTS = accumulate(map(math.prod, _SHAPES.values()), initial=0)
     _MIDDLE,
     _DOWN_TO_COARSE,
     _COARSE,
+    _OVERALL,
     _UP_TO_MIDDLE,
     _MIXED,
+    _REMIXED,
     _UP_TO_FINE,
     _FINE,
     _MAPS,
@@ -103,9 +113,9 @@ def infer(weights: Floats1, keys: Floats3, boxes: Floats2, cues: Cues, pose: Pos
     middle = convolve(fine, weights, _DOWN_TO_MIDDLE, RECTIFIED)
     middle = convolve(middle, weights, _MIDDLE, RESIDUAL)
     coarse = convolve(middle, weights, _DOWN_TO_COARSE, RECTIFIED)
-    coarse = convolve(coarse, weights, _COARSE, RESIDUAL)
+    coarse = convolve(convolve(coarse, weights, _COARSE, RESIDUAL), weights, _OVERALL, RESIDUAL)
     add_doubled(middle, convolve(coarse, weights, _UP_TO_MIDDLE, LINEAR))
-    middle = convolve(middle, weights, _MIXED, RESIDUAL)
+    middle = convolve(convolve(middle, weights, _MIXED, RESIDUAL), weights, _REMIXED, RESIDUAL)
     add_doubled(fine, convolve(middle, weights, _UP_TO_FINE, LINEAR))
     edges, errors = _vote(
         convolve(convolve(fine, weights, _FINE, RECTIFIED), weights, _MAPS, LINEAR)
@@ -119,12 +129,16 @@ def infer(weights: Floats1, keys: Floats3, boxes: Floats2, cues: Cues, pose: Pos
 
 @entry
 def keys_of(weights: Floats1, image: Floats3) -> Floats2:
-    return unit_keys(convolve(_embed(weights, image), weights, _KEY, LINEAR))
+    keys = unit_keys(convolve(_embed(weights, image), weights, _KEY, LINEAR))
+    kept = np.empty((len(KEPT), KEYS), np.float32)
+    for row in range(len(KEPT)):
+        store(kept, row * KEYS, load(keys, KEPT[row] * KEYS))
+    return kept
 
 
 @kernel
 def _embed(weights: Floats1, image: Floats3) -> Floats3:
-    features = convolve(normalised(image), weights, _STEM, RECTIFIED)
+    features = convolve(input_map(image), weights, _STEM, RECTIFIED)
     return convolve(convolve(features, weights, _REDUCE, RECTIFIED), weights, _CONTEXT, RESIDUAL)
 
 

@@ -14,7 +14,6 @@ from keepsight.features.sampling import extent, resample
 from keepsight.native.arrays import Floats2, Floats3, Pixels, Words2
 from keepsight.native.jit import kernel, lean
 from keepsight.pose import Pose
-from keepsight.view import View as View
 
 CELLS = 8
 """Across the target each way, whatever its size and shape."""

@@ -31,10 +31,9 @@ class State(NamedTuple):
 
 class FeatureExtractor:
     def __init__(self, params: Params, store: Store) -> None:
-        self._state = State(
-            store.allocate("histograms", (2, colour.BINS), 0, 2),
-            store.allocate("previous_patch", (PATCH, PATCH), 2 * UNKNOWN, 2),
-        )
+        self.histograms = store.allocate("histograms", (2, colour.BINS), 0, 2)
+        patch = store.allocate("previous_patch", (PATCH, PATCH), 2 * UNKNOWN, 2)
+        self._state = State(self.histograms, patch)
         self._weights = float(params.colour_weight), float(params.movement_weight)
 
     def sample(
@@ -48,10 +47,6 @@ class FeatureExtractor:
 
     def extract(self, cues: Cues) -> FeatureMap:
         return _extract(cues, self._weights)
-
-    def measure(self, cues: Cues, pose: Pose) -> tuple[float, float, float]:
-        """How far a box stands out by colour and by motion, and how familiar its scene is."""
-        return _measure(self._state, cues, pose)
 
     def start(self, cues: Cues, pose: Pose) -> None:
         self.learn_at(cues, pose, (1.0, 1.0))
@@ -109,9 +104,10 @@ def _extract(cues: Cues, weights: tuple[float, float]) -> FeatureMap:
     return FeatureMap(cues, channels, integrate(foreground))
 
 
-@entry
-def _measure(state: State, cues: Cues, pose: Pose) -> tuple[float, float, float]:
-    box, scene = in_nodes(cues, pose), colour.scene_similarity(cues.bins, state.histograms)
+@kernel
+def standing_out(histograms: Floats2, cues: Cues, pose: Pose) -> tuple[float, float, float]:
+    """How far a box stands out by colour and by motion, and how familiar its scene is."""
+    box, scene = in_nodes(cues, pose), colour.scene_similarity(cues.bins, histograms)
     return _contrast(cues.posterior, cues, box), _contrast(cues.motion, cues, box), scene
 
 

@@ -3,8 +3,13 @@
 import math
 from typing import NamedTuple
 
-from keepsight.native.jit import kernel
-from keepsight.pose import Pose
+from keepsight.native.jit import kernel, portable
+from keepsight.pose import Pose, shared_length
+
+portable(shared_length)
+overlap = portable(Pose.overlap)
+share_inside = portable(Pose.share_inside)
+margin = portable(Pose.margin)
 
 
 class Affine(NamedTuple):

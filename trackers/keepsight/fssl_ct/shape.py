@@ -42,7 +42,7 @@ def reshape(
     boldness: float,
 ) -> Pose:
     """Probe each of the three both ways, and go part of the way to the peak between."""
-    cells, wanted = np.empty(DESCRIPTOR_SIZE, np.float32), blend(templates, 0.5)
+    cells, wanted = np.empty(DESCRIPTOR_SIZE, np.float32), blend(templates)
     here = _merit(feature_map, pose, weights, wanted, cells)
     reshaped = pose
     for axis, rate in enumerate(rates):

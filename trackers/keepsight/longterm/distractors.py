@@ -7,7 +7,7 @@ from keepsight.features.feature_map import DESCRIPTOR_SIZE
 from keepsight.geometry import Size
 from keepsight.model import Store
 from keepsight.native.arrays import Bytes2, Floats1
-from keepsight.native.jit import entry
+from keepsight.native.jit import brief_entry
 from keepsight.pose import Pose
 
 COUNT = 7  # kept at a time: those most like the target
@@ -19,13 +19,13 @@ _LEVELS = 500.0  # for each unit of a descriptor, whose entries are seldom over 
 
 class Distractors:
     def __init__(self, store: Store) -> None:
-        self._descriptors = store.allocate("distractors", (COUNT, DESCRIPTOR_SIZE), -128, 127, "i1")
+        self.descriptors = store.allocate("distractors", (COUNT, DESCRIPTOR_SIZE), -128, 127, "i1")
         notes = store.allocate("distractor_notes", (COUNT, 3), 0, 1)
         self._threats, self._places = notes[:, 0], notes[:, 1:]
 
     def nearest(self, descriptor: Floats1) -> tuple[int, float]:
         """The one that is most like a descriptor, and their similarity."""
-        return _nearest(self._descriptors, descriptor)
+        return nearest(self.descriptors, descriptor)
 
     def stood_at(self, slot: int, pose: Pose, frame: Size) -> bool:
         across, down = self._places[slot].tolist()
@@ -40,13 +40,13 @@ class Distractors:
         """It replaces an older view of the same object, or else the least threat."""
         slot, similarity = self.nearest(descriptor)
         slot = slot if similarity > SAME else int(self._threats.argmin())
-        self._descriptors[slot] = np.rint(descriptor * _LEVELS).clip(-128, 127)
+        self.descriptors[slot] = np.rint(descriptor * _LEVELS).clip(-128, 127)
         self._threats[slot] = min(max(threat, 0.0), 1.0)
         self._places[slot] = np.clip((pose.x / frame.width, pose.y / frame.height), 0, 1)
 
 
-@entry
-def _nearest(descriptors: Bytes2, descriptor: Floats1) -> tuple[int, float]:
+@brief_entry
+def nearest(descriptors: Bytes2, descriptor: Floats1) -> tuple[int, float]:
     best, best_slot = 0.0, 0
     for slot in range(len(descriptors)):
         product = float32(0)

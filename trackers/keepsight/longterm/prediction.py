@@ -6,11 +6,13 @@ from typing import NamedTuple
 from keepsight.boxes.crops import PLACES
 from keepsight.features.cues import CELLS
 from keepsight.features.feature_map import GRID
+from keepsight.features.grids import scaled, share_inside
 from keepsight.model import Store, spread_after
+from keepsight.native.arrays import Doubles1
+from keepsight.native.jit import brief_entry, lean, portable
 from keepsight.params import Params
 from keepsight.pose import Pose
-from keepsight.result import Status
-from keepsight.target import OVERHANG, TargetState
+from keepsight.target import OVERHANG, TargetState, Track
 
 MOMENTUM = 0.7  # the share of its velocity that a target is expected to keep; many stop or turn
 COASTING = 8  # frames for which a hidden target is expected to go on along its path
@@ -44,6 +46,8 @@ class Prediction(NamedTuple):
     """Whether the last accepted box was on its way out of the frame."""
     steady_size: tuple[float, float]
     """As it was some frames before, when an occluder had not yet spoiled it."""
+    region: Pose
+    """The search window, with room around it for re-detection."""
 
     def distance(self, pose: Pose) -> float:
         """In boxes."""
@@ -51,55 +55,34 @@ class Prediction(NamedTuple):
         return math.hypot(pose.x - x, pose.y - y) / math.sqrt(width * height)
 
 
-class MotionModel:
+distance_from = portable(Prediction.distance)
+portable(spread_after)
+
+
+class State(NamedTuple):
     """Places and sizes are stored as shares of the frame, so that they survive a resize."""
 
+    reach: float
+    recover: bool
+    surprise: Doubles1
+    steady_size: Doubles1
+    lead: Doubles1
+
+
+class MotionModel:
     def __init__(self, params: Params, store: Store) -> None:
-        self._reach, self._recover = params.search_reach, params.recover
         self._surprise = store.allocate("surprise", (1,), 0, 2, "f8")
         self._steady_size = store.allocate("steady_size", (2,), 0, 1, "f8")
         self._lead = store.allocate("lead", (5,), 0, 1, "f8")
+        self._state = State(
+            params.search_reach, params.recover, self._surprise, self._steady_size, self._lead
+        )
 
     def predict(self, target: TargetState, elapsed: int) -> Prediction:
-        (width, height), pose = target.frame, _expected(target, elapsed)
-        aim, last, confidence = pose, target.pose, target.confidence
-        if target.misses:
-            across, down, wide, tall, confidence = self._lead.tolist()
-            size = max(wide * width, 1.0), max(tall * height, 1.0)
-            last = Pose(across * width, down * height, *size, pose.angle)
-            floor = LOST_LEAD_FLOOR if target.status is Status.LOST else LEAD_FLOOR
-            aim = last if confidence >= floor else pose
-        wide, tall = self._steady_size.tolist()
-        steady = (max(wide * width, 1.0), max(tall * height, 1.0)) if wide else pose[2:4]
-        spread = self._spread(target, elapsed)
-        proximity = 1 / max(spread, 1.0) ** 2 / (1 + WANDERING * min(target.misses, COASTING))
-        if aim is last and target.misses > 1:
-            spread, proximity = 1.0, 1.0
-        cells = self.cells(aim, spread)
-        leaving = _coasted(target, LEAVING_FRAMES).share_inside(target.frame) < LEAVING
-        return Prediction(elapsed, pose, cells, proximity, aim, last, confidence, leaving, steady)
+        return _predict(self._state, target.track(), elapsed)
 
-    def cells(self, pose: Pose, spread: float) -> tuple[int, int]:
-        """Rows and columns of a window whose margin is about as many pixels each way."""
-        reach = self._reach * CELLS * spread
-        tallness = min(max(math.sqrt(pose.height / pose.width), 0.5), 2.0)
-        down, across = reach * max(1 / tallness, 0.65), reach * max(tallness, 0.65)
-        return max(GRID + 2 * int(down), PLACES + 4), max(GRID + 2 * int(across), PLACES + 4)
-
-    def region(self, target: TargetState, elapsed: int) -> Pose:
-        """The search window, with room around it for re-detection."""
-        width, height = target.frame
-        if target.status is Status.LOST and self._recover:
-            return Pose(width / 2, height / 2, width, height, 0.0)
-        pose, wandered = (
-            _expected(target, elapsed),
-            spread_after(WIDENING * target.misses + elapsed),
-        )
-        rows, columns = self.cells(pose, max(self._spread(target, elapsed), wandered))
-        least = 2 * CAMERA_REACH * min(width, height) * wandered * self._recover
-        across = max(columns / CELLS * pose.width, pose.width + least)
-        down = max(rows / CELLS * pose.height, pose.height + least)
-        return Pose(pose.x, pose.y, across, down, pose.angle)
+    def first_cells(self, pose: Pose) -> tuple[int, int]:
+        return _cells(pose, self._state.reach)
 
     def accept(self, target: TargetState, pose: Pose, prediction: Prediction) -> None:
         distance, elapsed = prediction.distance(pose), prediction.elapsed
@@ -123,20 +106,64 @@ class MotionModel:
         self._lead[:4] = [min(max(share, 0.0), 1.0) for share in shares]
         self._lead[4] = confidence
 
-    def _spread(self, target: TargetState, elapsed: int) -> float:
-        """Without re-detection to fall back on, or before it knows the target, it never narrows."""
-        least = SPREADS[0] if self._recover and target.hits > 3 and not target.misses else 1.0
-        spread = max(self._surprise.item() / USUAL_SURPRISE, least) * spread_after(elapsed)
-        return float(min(spread, max(SPREADS[1], spread_after(elapsed))))
+
+@brief_entry
+def _predict(state: State, track: Track, elapsed: int) -> Prediction:
+    (width, height), misses = track.frame, track.misses
+    pose = _coasted(track, MOMENTUM * min(misses + elapsed, COASTING))
+    aim, last, confidence = pose, track.pose, track.confidence
+    spread = _spread(state, track, elapsed)
+    region = _region(state, track, pose, spread, elapsed)
+    proximity = 1 / max(spread, 1.0) ** 2 / (1 + WANDERING * min(misses, COASTING))
+    if misses:
+        across, down, wide, tall, confidence = state.lead
+        wide, tall = max(wide * width, 1.0), max(tall * height, 1.0)
+        last = Pose(across * width, down * height, wide, tall, pose.angle)
+        if confidence >= (LOST_LEAD_FLOOR if track.lost else LEAD_FLOOR):
+            aim = last
+            if misses > 1:
+                spread = proximity = 1.0
+    wide, tall = state.steady_size
+    steady = (max(wide * width, 1.0), max(tall * height, 1.0)) if wide else (pose[2], pose[3])
+    cells = _cells(aim, state.reach * spread)
+    leaving = share_inside(_coasted(track, LEAVING_FRAMES), track.frame) < LEAVING
+    return Prediction(
+        elapsed, pose, cells, proximity, aim, last, confidence, leaving, steady, region
+    )
 
 
-def _expected(target: TargetState, elapsed: int) -> Pose:
-    return _coasted(target, MOMENTUM * min(target.misses + elapsed, COASTING))
+@lean
+def _region(state: State, track: Track, pose: Pose, spread: float, elapsed: int) -> Pose:
+    width, height = track.frame
+    if track.lost and state.recover:
+        return Pose(width / 2, height / 2, float(width), float(height), 0.0)
+    wandered = spread_after(WIDENING * track.misses + elapsed)
+    rows, columns = _cells(pose, state.reach * max(spread, wandered))
+    least = 2 * CAMERA_REACH * min(width, height) * wandered * state.recover
+    wider = max(columns / CELLS, 1 + least / pose.width)
+    return scaled(pose, wider, max(rows / CELLS, 1 + least / pose.height))
 
 
-def _coasted(target: TargetState, frames: float) -> Pose:
+@portable
+def _cells(pose: Pose, reach: float) -> tuple[int, int]:
+    """Rows and columns of a window whose margin, `reach` boxes, is as many pixels each way."""
+    tallness = min(max(math.sqrt(pose.height / pose.width), 0.5), 2.0)
+    down, across = reach * CELLS * max(1 / tallness, 0.65), reach * CELLS * max(tallness, 0.65)
+    return max(GRID + 2 * int(down), PLACES + 4), max(GRID + 2 * int(across), PLACES + 4)
+
+
+@lean
+def _spread(state: State, track: Track, elapsed: int) -> float:
+    """Without re-detection to fall back on, or before it knows the target, it never narrows."""
+    least = SPREADS[0] if state.recover and track.hits > 3 and not track.misses else 1.0
+    spread = max(state.surprise[0] / USUAL_SURPRISE, least) * spread_after(elapsed)
+    return float(min(spread, max(SPREADS[1], spread_after(elapsed))))
+
+
+@lean
+def _coasted(track: Track, frames: float) -> Pose:
     """It stops at the edge of the frame."""
-    (width, height), (x, y, wide, tall, angle) = target.frame, target.pose
-    x = min(max(x + target.velocity[0] * width * frames, min(x, 0.0)), max(x, float(width)))
-    y = min(max(y + target.velocity[1] * height * frames, min(y, 0.0)), max(y, float(height)))
+    (width, height), (x, y, wide, tall, angle) = track.frame, track.pose
+    x = min(max(x + track.velocity[0] * width * frames, min(x, 0.0)), max(x, float(width)))
+    y = min(max(y + track.velocity[1] * height * frames, min(y, 0.0)), max(y, float(height)))
     return Pose(x, y, wide, tall, angle)

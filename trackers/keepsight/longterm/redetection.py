@@ -174,7 +174,7 @@ def _span(centre: float, reach: float, start: int, length: int, size: float) -> 
 @entry
 def _best_places(templates: Floats2, feature_map: FeatureMap, box: Pose) -> tuple[Floats2, Floats2]:
     """The merit, x and y of the best places, and their descriptors. A node stands for a cell."""
-    wanted, (rows, columns, _) = blend(templates, 0.5), feature_map.channels.shape
+    wanted, (rows, columns, _) = blend(templates), feature_map.channels.shape
     scores = correlate(feature_map.channels.reshape(-1), rows, columns, as_filter(wanted))
     contrasts = np.empty(scores.shape, np.float32)
     contrast_grid(feature_map.foreground, CELLS, 1, contrasts)

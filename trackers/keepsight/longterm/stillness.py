@@ -2,6 +2,7 @@
 
 from numpy import float32
 
+from keepsight.boxes.estimator import Fit
 from keepsight.features.colour import opponent_colours
 from keepsight.features.sampling import resample
 from keepsight.model import Store
@@ -32,14 +33,17 @@ class Stillness:
             return False
         return _compare(self._thumbnail, *_area(view, target.pose), False)
 
-    def learn(self, view: View, target: TargetState, correction: float) -> None:
+    def learn(self, view: View, target: TargetState, fit: Fit) -> None:
         """A box that is still moving, or still being corrected, may not rest yet."""
         (across, down), (width, height), pose = target.velocity, target.frame, target.pose
         speed = max(abs(across) * width / pose.width, abs(down) * height / pose.height)
-        if speed < CALM and 0 <= correction < CALM:
+        if speed < CALM and fit.is_within(CALM):
             self.start(view, pose)
         else:
-            self._thumbnail[0, 0] = _NONE
+            self.forget()
+
+    def forget(self) -> None:
+        self._thumbnail[0, 0] = _NONE
 
 
 def _area(view: View, pose: Pose) -> tuple[Pixels, tuple[float, float], Pose]:

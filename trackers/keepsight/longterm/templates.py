@@ -20,7 +20,7 @@ from keepsight.features.feature_map import (
 from keepsight.features.grids import scaled, vertex
 from keepsight.model import Store
 from keepsight.native.arrays import Floats1, Floats2
-from keepsight.native.jit import entry, kernel, lean
+from keepsight.native.jit import brief_entry, kernel, lean
 from keepsight.native.simd import LANES, load, store
 from keepsight.native.vectors import dot, mix
 from keepsight.params import Params
@@ -73,14 +73,14 @@ class Templates:
         self._size_return = min(SIZE_RETURN * params.shape_rates[0], 1.0)
         self._aspect_return = ASPECT_RETURN * bool(params.shape_rates[1])
         self.descriptors = arrays.allocate("target_templates", (3, DESCRIPTOR_SIZE), -2, 2)
-        self._palettes = arrays.allocate("palettes", (2, PALETTE), 0, 2)
+        self.palettes = arrays.allocate("palettes", (2, PALETTE), 0, 2)
         self._first_aspect = arrays.allocate("first_log_aspect", (1,), -25, 25, "f8")
 
     def compare(self, feature_map: FeatureMap, pose: Pose) -> tuple[Appearance, Similarity]:
-        return _compare(self.descriptors, self._palettes, feature_map, pose)
+        return compare(self.descriptors, self.palettes, feature_map, pose)
 
     def start(self, feature_map: FeatureMap, pose: Pose) -> None:
-        self.descriptors[:], self._palettes[:] = self.compare(feature_map, pose)[0]
+        self.descriptors[:], self.palettes[:] = self.compare(feature_map, pose)[0]
         self.reframe(pose)
 
     def reframe(self, pose: Pose) -> None:
@@ -88,7 +88,7 @@ class Templates:
         self._first_aspect[0] = math.log(pose.width / pose.height)
 
     def learn(self, appearance: Appearance, trust: float) -> None:
-        _learn(self.descriptors, self._palettes, appearance, RECENT_RATE, TRUSTED_RATE * trust)
+        _learn(self.descriptors, self.palettes, appearance, RECENT_RATE, TRUSTED_RATE * trust)
 
     def anchor(self, feature_map: FeatureMap, pose: Pose, similarity: Similarity) -> Pose:
         """Undo drift. While the first template matches, the box may not shrink below its size.
@@ -127,10 +127,10 @@ def descriptor_at(feature_map: FeatureMap, pose: Pose) -> Floats1:
 
 
 @kernel
-def blend(templates: Floats2, recent_share: float) -> Floats1:
-    """The trusted and recent templates mixed, at unit length."""
+def blend(templates: Floats2) -> Floats1:
+    """The mean of the trusted and recent templates, at unit length."""
     blended: Floats1 = templates[TRUSTED].copy()
-    mix(blended, 1 - recent_share, templates[RECENT], recent_share)
+    mix(blended, 0.5, templates[RECENT], 0.5)
     mix(blended, 1 / math.sqrt(dot(blended, blended) + 1e-6), blended, 0.0)
     return blended
 
@@ -149,8 +149,8 @@ def _cosine(unit: Floats1, other: Floats1) -> float:
     return dot(unit, other) / math.sqrt(dot(other, other) + 1e-6)
 
 
-@entry
-def _compare(
+@brief_entry
+def compare(
     templates: Floats2, palettes: Floats2, feature_map: FeatureMap, pose: Pose
 ) -> tuple[Appearance, Similarity]:
     cells, cues = descriptor_at(feature_map, pose), feature_map.cues
@@ -164,7 +164,7 @@ def _compare(
     )
 
 
-@entry
+@brief_entry
 def _size_error(templates: Floats2, feature_map: FeatureMap, pose: Pose) -> float:
     """In log size, to where the first template matches best."""
     first, factor = templates[FIRST], math.exp(SIZE_PROBE)
@@ -173,7 +173,7 @@ def _size_error(templates: Floats2, feature_map: FeatureMap, pose: Pose) -> floa
     return SIZE_PROBE * vertex(less, dot(descriptor_at(feature_map, pose), first), more)
 
 
-@entry
+@brief_entry
 def _learn(
     templates: Floats2, palettes: Floats2, seen: Appearance, recent: float, trusted: float
 ) -> None:

@@ -109,7 +109,7 @@ class LongTermTracker(Model):
         """The target has been moved to a detector's box: learn that this is how to frame it."""
         pose = target.pose
         feature_map = self.extractor.extract(self.extractor.sample(view, pose, CLOSE_LOOK))
-        self.stillness.learn(view, target, -1.0)
+        self.stillness.forget()
         self.extractor.learn(feature_map.cues, pose, colours=True)
         self.estimator.start(feature_map.cues, pose)
         self.localiser.learn(feature_map, pose, 1.0, False)
@@ -119,17 +119,18 @@ class LongTermTracker(Model):
     def _learn(self, view: View, match: Match, target: TargetState, covered: bool) -> None:
         feature_map, pose = match.feature_map, target.pose
         clear = self.verifier.confirm(match) and not covered
-        self.stillness.learn(view, target, match.fit.correction)
+        self.stillness.learn(view, target, match.fit)
         self.extractor.learn(feature_map.cues, pose, colours=clear)
         self.estimator.learn(feature_map.cues, match.fit, target, clear)
         if clear:
-            self.localiser.learn(feature_map, pose, match.similarity.trust, False)
+            if match.fit.correction is not None:  # a settled target teaches little that is new
+                self.localiser.learn(feature_map, pose, match.similarity.trust, False)
             self.templates.learn(match.appearance, match.similarity.trust)
             self.verifier.learn(match, target.hits)
             self.redetector.learn(view, target)
 
     def start(self, pixels: Pixels, pose: Pose) -> None:
-        view, cells = View(pixels, (0, 0)), self.motion.cells(pose, 1.0)
+        view, cells = View(pixels, (0, 0)), self.motion.first_cells(pose)
         self.extractor.start(self.extractor.sample(view, pose, cells), pose)
         # Sampled again, now that the target's colours are known.
         feature_map = self.extractor.extract(self.extractor.sample(view, pose, cells))
@@ -141,7 +142,7 @@ class LongTermTracker(Model):
         self.redetector.start(view, pose, Size(pixels.shape[1], pixels.shape[0]))
 
     def region(self, target: TargetState, elapsed: int) -> Pose:
-        return self.motion.region(target, elapsed)
+        return self.motion.predict(target, elapsed).region
 
     def focus(self, target: TargetState, elapsed: int) -> Pose:
         """The search window. The rest of `region` is read at half its resolution."""

@@ -1,18 +1,18 @@
-"""The stage that weighs the evidence for a match, as the probability that it is on the target."""
+"""The stage that gives a match its confidence, and decides whether to take it and learn from it."""
 
-import math
 from typing import NamedTuple
 
 from keepsight.boxes.estimator import Fit
+from keepsight.boxes.network import Verdict
 from keepsight.features.extraction import FeatureExtractor
 from keepsight.features.feature_map import FeatureMap
-from keepsight.longterm.confidence import INPUTS, Classifier, Evidence, HeldEvidence
+from keepsight.longterm.confidence import INPUTS, Classifier, HeldEvidence
 from keepsight.longterm.distractors import Distractors
+from keepsight.longterm.evidence import LONGEST_ABSENCE, Evidence, Memory, examine, strength
 from keepsight.longterm.prediction import Prediction
 from keepsight.longterm.templates import Appearance, Similarity, Templates
 from keepsight.model import Store
 from keepsight.params import Params
-from keepsight.pose import Pose
 from keepsight.result import Status
 from keepsight.target import TargetState
 
@@ -24,14 +24,13 @@ KEEPING = 0.6  # of the rise of the bar that holds during them
 SWITCH_LEAD = 0.15  # of confidence, that a match elsewhere needs over the one that continues
 STALE_SHARE = 0.5  # of a stale lead's confidence, that a new match needs to take its place
 RECOGNISED = 0.65  # similarity from which a match after a break may be a known distractor
-UNMOVED_GAIN = 1.6  # on that similarity, for a match just where the distractor stood
-TURNING_BACK = 0.4  # in boxes: a match this far off a leaving target's path counts as a return
-LEFT_ABSENCE = 20  # frames of absence that leaving the picture counts as
+UNMOVED_GAIN = 2.0  # on that similarity, for a match just where the distractor stood
 JUST_LEFT, RETURN_SPEED = 20, 0.3  # for so many frames it can come only so many boxes a frame
 UNMISTAKABLE = 0.9  # a confidence that overrules that, as after a jolt of the camera
 RULED_OUT = 0.01  # the confidence of a known distractor, or of a match that is too far
-COLLAPSE = 0.25  # of its usual strength, under which a match has collapsed
+COLLAPSE = 0.37  # of the last strength that was learned from, under which a match has collapsed
 CUT, COLLAPSE_AFTER_CUT = 0.6, 0.6  # a less familiar scene may be a cut; and that share there
+LEAST_STRENGTH = 0.2  # under which it has collapsed, however slowly
 COLLAPSED = 0.3  # the most confidence that such a match has
 STEADY = 0.9  # a confidence over which the last frame's verdict may stand for this one's
 CLEAR_SHARE = 0.8  # of its box in the frame, under which the target's appearance is not learned
@@ -40,11 +39,7 @@ USUAL_RATE = 0.03  # how fast the usual values follow those of accepted matches
 FIRST_SHARE = 0.6  # of the first frame's own score, which no later frame will reach
 LEAST_USUAL = 0.05  # score or similarity, as others are divided by it
 
-# Beyond these, more makes no difference to the evidence.
-LONGEST_ABSENCE = 100  # frames
-FURTHEST, WELL_INSIDE = 30.0, 4.0  # boxes from the predicted place, and from the frame's edge
-RELATIVE_RANGE = 0.1, 1.2  # a score or similarity over its usual value
-UNLIKE_DISTRACTORS = 0.3  # how much less a match is like them than like the recent template
+_NO_VERDICT = Verdict(0.0, 0.0, 0.0, 0.0)
 
 
 class Match(NamedTuple):
@@ -74,11 +69,21 @@ class Verifier:
         distractors: Distractors,
     ) -> None:
         self._hold_below = params.hold_below
-        self._extractor, self._templates, self._distractors = extractor, templates, distractors
+        self._distractors = distractors
         self._usual = store.allocate("usual_score_and_similarity", (2,), LEAST_USUAL, 1e6, "f8")
         self._usual_cues = store.allocate("usual_cues", (3,), -10, 10, "f8")
         self._last_strength = store.allocate("last_strength", (1,), 0, 1, "f8")
         self._probation = store.allocate("probation", (2,), 0, LONGEST_ABSENCE, "f8")
+        self._memory = Memory(
+            templates.descriptors,
+            templates.palettes,
+            distractors.descriptors,
+            extractor.histograms,
+            self._usual,
+            self._usual_cues,
+            self._last_strength,
+            self._probation,
+        )
         self._with_verdict, self._without_verdict, self._while_held = map(Classifier, INPUTS)
 
     @property
@@ -97,54 +102,24 @@ class Verifier:
         prediction: Prediction,
         target: TargetState,
     ) -> Match:
-        appearance, similarity = self._templates.compare(feature_map, fit.pose)
-        slot, distractor = self._distractors.nearest(appearance.descriptor)
-        distance = prediction.distance(fit.pose)
-        away = prediction.leaving and (target.misses > 0 or distance > TURNING_BACK)
-        absence = min(
-            target.misses + max(self._probation.item(0), LEFT_ABSENCE * away), LONGEST_ABSENCE
-        )
-        usual_score, usual_recent = self._usual.tolist()
-        relative = _relative(score, usual_score), _relative(similarity.recent, usual_recent)
-        evidence = Evidence(
-            *relative,
-            min(_strength(*relative) - self._last_strength.item(), 0.0),
-            *similarity,
-            max(similarity.recent - similarity.trusted, 0.0),
-            max(distractor - similarity.recent, -UNLIKE_DISTRACTORS),
-            *self._cue_evidence(feature_map, fit.pose),
-            *_path_evidence(fit.pose, prediction, target, not (away or target.misses)),
-            math.log1p(absence),
-            min(fit.verdict.overlap - self._usual_cues.item(2), 0.0) if fit.verdict else 0.0,
-            *(fit.verdict or (0.0, 0.0, 0.0, 0.0)),
+        verdict, track = fit.verdict or _NO_VERDICT, target.track()
+        appearance, similarity, evidence, (slot, distractor), absence, away = examine(
+            self._memory, feature_map, fit.pose, score, verdict, prediction, track
         )
         confidence = (self._with_verdict if fit.verdict else self._without_verdict)(evidence)
-        if _strength(*relative) < (COLLAPSE_AFTER_CUT if evidence.scene < CUT else COLLAPSE):
+        collapse = COLLAPSE_AFTER_CUT if evidence.scene < CUT else COLLAPSE
+        if _strength(evidence) < max(collapse * self._last_strength.item(), LEAST_STRENGTH):
             confidence = min(confidence, COLLAPSED)
         continuous = evidence.unbroken and fit.pose.overlap(target.pose)
         if not continuous and self._distractors.stood_at(slot, fit.pose, target.frame):
             distractor *= UNMOVED_GAIN
         known = not continuous and distractor > max(RECOGNISED, similarity.recent, similarity.first)
-        too_far = away and target.misses < JUST_LEFT and distance > 1 + RETURN_SPEED * target.misses
+        just_left = away and target.misses < JUST_LEFT
+        too_far = just_left and prediction.distance(fit.pose) > 1 + RETURN_SPEED * target.misses
         stranger = too_far and confidence < UNMISTAKABLE
         confidence = min(confidence, RULED_OUT) if known or stranger else confidence
         return Match(
             feature_map, fit, score, appearance, similarity, evidence, confidence, absence, stranger
-        )
-
-    def _cue_evidence(
-        self, feature_map: FeatureMap, pose: Pose
-    ) -> tuple[float, float, float, float, float, float]:
-        colour, motion, scene = self._extractor.measure(feature_map.cues, pose)
-        usual_colour, usual_motion, _ = self._usual_cues.tolist()
-        change = motion - usual_motion
-        return (
-            colour,
-            min(colour - usual_colour, 0.0),
-            motion,
-            min(change, 0.0),
-            max(change, 0.0),
-            scene,
         )
 
     def accepts(self, match: Match) -> bool:
@@ -190,7 +165,7 @@ class Verifier:
 
     def learn(self, match: Match, hits: int) -> None:
         evidence, rate = match.evidence, max(USUAL_RATE, 1 / (hits + 1))
-        self._last_strength[0] = _strength(evidence.relative_score, evidence.relative_similarity)
+        self._last_strength[0] = _strength(evidence)
         self._usual[:] = [
             min(max(usual + rate * (new - usual), LEAST_USUAL), 1e6)
             for usual, new in zip(self._usual.tolist(), (match.score, evidence.recent), strict=True)
@@ -208,28 +183,5 @@ def held_evidence(best: Match, target: TargetState) -> HeldEvidence:
     return HeldEvidence(best.evidence.absence, float(lost), inside, overlap, best.confidence)
 
 
-def _path_evidence(
-    pose: Pose, prediction: Prediction, target: TargetState, unbroken: bool
-) -> tuple[float, float, float, float, float, float, float, float, float]:
-    last, frame = target.pose, target.frame
-    followed = unbroken or pose.overlap(prediction.last) > 0
-    return (
-        pose.share_inside(frame),
-        last.share_inside(frame),
-        math.log1p(min(pose.margin(frame), WELL_INSIDE)),
-        math.log1p(min(last.margin(frame), WELL_INSIDE)),
-        math.log1p(min(prediction.distance(pose), FURTHEST)),
-        abs(math.log(pose.width * pose.height / math.prod(prediction.steady_size))),
-        float(unbroken),
-        float(followed),
-        prediction.last_confidence * followed,
-    )
-
-
-def _relative(value: float, usual: float) -> float:
-    return math.log(min(max(value / usual, RELATIVE_RANGE[0]), RELATIVE_RANGE[1]))
-
-
-def _strength(relative_score: float, relative_similarity: float) -> float:
-    """1 for a match as good as usual by both measures."""
-    return min(math.exp((relative_score + relative_similarity) / 2), 1.0)
+def _strength(evidence: Evidence) -> float:
+    return strength(evidence.relative_score, evidence.relative_similarity)

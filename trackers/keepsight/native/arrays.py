@@ -16,6 +16,7 @@ class Layout(NamedTuple):
 Pixels = Annotated[NDArray[np.uint8], Layout("uint8", 3, borrowed=True)]
 """height × width × (blue, green, red)."""
 Bytes2 = Annotated[NDArray[np.int8], Layout("int8", 2)]
+Doubles1 = Annotated[NDArray[np.float64], Layout("float64", 1)]
 Floats1 = Annotated[NDArray[np.float32], Layout("float32", 1)]
 Floats2 = Annotated[NDArray[np.float32], Layout("float32", 2)]
 Floats3 = Annotated[NDArray[np.float32], Layout("float32", 3)]

@@ -110,9 +110,7 @@ def _propose(
 
     A walk alone would need thousands of particles to cover the whole window.
     """
-    scores = scan(
-        feature_map, as_filter(blend(templates, 0.5)), Priors(_PROPOSAL_FOREGROUND, proximity)
-    )
+    scores = scan(feature_map, as_filter(blend(templates)), Priors(_PROPOSAL_FOREGROUND, proximity))
     for quarter in range(1, 4):
         across, down = offset(centre_of(feature_map), pop_place(feature_map, scores))
         for i in range(quarter, len(particles), 4):
