@@ -19,10 +19,13 @@ from keepsight.evaluation.truth import Boxes
 from keepsight.geometry import Size, checked_box
 from keepsight.longterm.confidence import INPUTS, HeldEvidence
 from keepsight.longterm.evidence import Evidence
-from keepsight.longterm.tracker import LongTermTracker
+from keepsight.longterm.tracker import LongTermTracker, Matches
 from keepsight.longterm.verification import held_evidence
+from keepsight.native.jit import entry
+from keepsight.native.kept import Kept
+from keepsight.pose import Pose
 from keepsight.target import TargetState
-from keepsight.view import View
+from keepsight.view import Part
 from training.fitting import ON_TARGET
 from training.footage import Video, in_colour
 from training.shots import pose_of
@@ -94,16 +97,28 @@ def _follow(clip: Clip, rng: Generator) -> Iterator[tuple[int, Evidence | HeldEv
     tracker.start(clip.frames[0], target.pose)
     astray = 0
     for frame, truth in zip(clip.frames[1:], clip.truth[1:], strict=True):
-        x, y, width, height = target.window(tracker.region(target, 1))
-        proposal = tracker.propose(View(frame[y : y + height, x : x + width], (x, y)), target, 1)
-        tracker.commit(proposal, target)
-        for match in proposal.matches:
-            yield 0, match.evidence, _is_on(target.box_of(match.fit.pose), truth)
+        whole = Part.whole(frame)
+        proposal = tracker.propose((whole, whole), target, 1)
+        target = tracker.commit(proposal, 0, (whole, whole), target, 1, False)
+        if proposal is None:
+            continue
+        found, seen, held = _opened(proposal, target)
+        for pose, evidence in seen[:found]:
+            yield 0, evidence, _is_on(target.box_of(pose), truth)
         on_target = _is_on(target.result().box, truth)
         if target.misses:
-            yield 1, held_evidence(proposal.matches[0], target), on_target
+            yield 1, held, on_target
         elif (astray := 0 if on_target else astray + 1) > ASTRAY_FRAMES:
             return
+
+
+@entry
+def _opened(
+    proposal: Kept[Matches], target: TargetState
+) -> tuple[int, tuple[tuple[Pose, Evidence], tuple[Pose, Evidence]], HeldEvidence]:
+    (best, other), found = proposal.value
+    seen = (best.fit.pose, best.evidence), (other.fit.pose, other.evidence)
+    return found, seen, held_evidence(best, target)
 
 
 def _is_on(box: Sequence[float], truth: Boxes) -> bool:

@@ -15,7 +15,7 @@ from keepsight.geometry import clip
 from keepsight.model import Store
 from keepsight.native.jit import compile_entries
 from keepsight.pose import Pose
-from keepsight.view import View
+from keepsight.view import View, Views
 from training.episodes import QUERIES, Change, Director, Episode, Query
 from training.footage import Footage
 from training.shots import Image, Shot, pose_of
@@ -92,8 +92,8 @@ class Examples:
     def _reference(
         self, shot: Shot, grey: bool, aim: Pose, box: Pose, rates: tuple[float, float]
     ) -> tuple[Floats, tuple[float, ...]]:
-        cues = self._extractor.sample(_view(shot, grey, 1.0), shot.local(aim), _WINDOW)
-        self._extractor.learn_at(cues, shot.local(box), rates)
+        cues = self._extractor.sample(Views.of(_view(shot, grey, 1.0)), shot.local(aim), _WINDOW)
+        self._extractor.learn(cues, shot.local(box), rates)
         crop = crop_at(cues, shot.local(aim))
         return crop.image, edges_of(crop.box, shot.local(box))
 
@@ -103,7 +103,7 @@ class Examples:
         view = _view(query.shot, grey, light)
         if rng.random() < CUT_SHARE:
             view = self._cut(view, aim)
-        return crop_at(self._extractor.sample(view, aim, (PLACES, PLACES)), aim), view
+        return crop_at(self._extractor.sample(Views.of(view), aim, (PLACES, PLACES)), aim), view
 
     def _cut(self, view: View, aim: Pose) -> View:
         """End the frame on one side, somewhere from beside the box to across most of it."""

@@ -17,7 +17,7 @@ from keepsight.boxes.weights import SHIPPED
 from keepsight.evaluation.metrics import overlaps
 from keepsight.evaluation.scene import Scene
 from keepsight.pose import Pose
-from keepsight.view import View
+from keepsight.view import View, Views
 
 WEIGHTS = {name: array.astype(float) for name, array in np.load(SHIPPED).items()}
 PLACES = np.stack(np.meshgrid(*[(np.arange(16) + 0.5) / 8 - 1] * 2), -1).reshape(256, 2)
@@ -78,7 +78,7 @@ def test_the_kernels_compute_the_network(clip, shift):
         x, y, width, height = tracker.update(frame).box
     store, last = tracker._model.store, Pose(x + width / 2, y + height / 2, width, height, 0.0)
     aim = last.shifted(shift, 2).enlarged(1.2, 0.9)
-    cues = tracker._model.extractor.sample(View(clip.frames[8], (0, 0)), aim, (24, 24))
+    cues = tracker._model.extractor.sample(Views.of(View(clip.frames[8], (0, 0))), aim, (24, 24))
     references, boxes = (
         store["reference_images"].values / np.float32(255),
         store["reference_boxes"].values,

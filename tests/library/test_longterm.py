@@ -8,7 +8,6 @@ import keepsight
 from keepsight import Status
 from keepsight.evaluation.metrics import centre_errors, overlaps
 from keepsight.evaluation.scene import Scene
-from keepsight.view import View
 
 SIZE = (320, 240)
 SCENE = Scene(40, SIZE, occluder=False)
@@ -86,12 +85,16 @@ def test_nothing_is_learned_while_a_target_is_held(name):
 def test_nothing_is_learned_from_a_proposal_until_it_is_committed(name):
     tracker, proposals = started(name), []
     model, target, last = tracker._model, tracker._target, tracker.result
-    view = View(SCENE[10], (0, 0))
+    source = (keepsight.Part.whole(SCENE[10]),) * 2
     assert (
-        changes(tracker, lambda: proposals.append(model.propose(view, target, 1))) <= SEARCH_STATE
+        changes(tracker, lambda: proposals.append(model.propose(source, target, 1))) <= SEARCH_STATE
     )
     assert tracker.result == last
-    assert "target_templates" in changes(tracker, lambda: model.commit(*proposals, target))
+
+    def commit():
+        tracker.state = model.commit(*proposals, 0, source, target, 1, False)
+
+    assert "target_templates" in changes(tracker, commit)
     assert overlaps(tracker.result.box, SCENE.truth[10]) > overlaps(last.box, SCENE.truth[10])
 
 

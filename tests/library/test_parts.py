@@ -12,7 +12,8 @@ from keepsight import Detections, MultiTracker, Part, Window
 from keepsight.errors import FrameError, NotStartedError, WindowError
 from keepsight.evaluation.metrics import overlaps
 from keepsight.evaluation.scene import Scene
-from keepsight.parts import view_of
+from keepsight.parts import source_of
+from keepsight.view import views_of
 
 
 def cut(frame, window, size=None):
@@ -170,6 +171,6 @@ def test_any_parts_are_refused_or_read_within_their_pixels(data):
         parts.append(cut(frame, (x, y, width, height), size))
     own = tracker.scene.members["0"].tracker
     with suppress(WindowError):
-        view = view_of(own, own.window(), 1, parts)
-        assert all(each.pixels.size for each in (view, view.detail) if each)
+        views = views_of(source_of(own, own.window(), 1, parts), own.window())
+        assert all(each.pixels.size for each in views)
         assert np.isfinite(tracker.update(parts)[0].box).all()

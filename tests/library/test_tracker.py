@@ -1,4 +1,6 @@
+import copy
 import math
+import pickle
 import subprocess
 import sys
 
@@ -230,3 +232,11 @@ def test_the_schema_marks_just_the_parameters_that_a_preset_ignores(name, preset
             others = [rules["minimum"], rules["maximum"]] if "minimum" in rules else [False, True]
             ignored = all(outcome(**{key: value}) == usual for value in others)
             assert ignored == (preset in rules.get("ignored_by", [])), key
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])
+def test_a_copy_goes_on_as_the_original_does_and_apart_from_it(tracker, clip, clone):
+    other, before = clone(tracker), tracker.snapshot()
+    results = [other.update(frame) for frame in clip.frames[1:6]]
+    assert tracker.snapshot() == before
+    assert results == [tracker.update(frame) for frame in clip.frames[1:6]]

@@ -5,7 +5,7 @@ from textwrap import dedent
 import pytest
 from numba.core import config
 
-from keepsight.native import sources
+from keepsight.native import jit, sources
 from keepsight.native.jit import compile_entries
 
 
@@ -28,6 +28,7 @@ class Package:
         return module
 
     def forget(self):
+        jit._uncompiled[:] = [e for e in jit._uncompiled if not e.symbol.startswith("toy.")]
         for name in [name for name in sys.modules if name.partition(".")[0] == "toy"]:
             del sys.modules[name]
         sources.source_digest.cache_clear()

@@ -87,5 +87,5 @@ def test_an_inlined_kernel_is_marked_so_and_has_no_wrappers():
 
 def test_an_entry_never_compiles_for_other_types_than_its_own(toy):
     toy.write("paper.py", CALLS)
-    with pytest.raises(TypeError, match="No matching definition"):
+    with pytest.raises(TypeError, match="takes int64, not array"):
         toy.load("paper").answer(np.zeros(2))

@@ -15,7 +15,7 @@ from keepsight.boxes.crops import crop_at
 from keepsight.boxes.weights import SHIPPED
 from keepsight.evaluation.scene import Scene
 from keepsight.pose import Pose
-from keepsight.view import View
+from keepsight.view import View, Views
 
 torch = pytest.importorskip("torch")
 
@@ -74,7 +74,7 @@ def test_the_kernels_run_the_network_that_was_trained(clip):
     tracker, (x, y, width, height) = keepsight.create(), clip.truth[9]
     tracker.init(clip.frames[0], clip.box)
     store, aim = tracker._model.store, Pose(x + 0.7 * width, y + 0.4 * height, width, height, 0.0)
-    cues = tracker._model.extractor.sample(View(clip.frames[9], (0, 0)), aim, (20, 20))
+    cues = tracker._model.extractor.sample(Views.of(View(clip.frames[9], (0, 0))), aim, (20, 20))
     images, boxes = (
         store["reference_images"].values / np.float32(255),
         store["reference_boxes"].values,

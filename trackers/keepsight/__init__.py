@@ -4,9 +4,9 @@ from keepsight.detections import Detections
 from keepsight.errors import KeepsightError
 from keepsight.geometry import Box, ScaledWindow, Size, Window
 from keepsight.multi import MultiTracker, Target
-from keepsight.parts import Part
 from keepsight.result import Result, Status
 from keepsight.tracker import Tracker, create, restore, warm_up
+from keepsight.view import Part
 
 __all__ = [
     "Box",

@@ -11,7 +11,7 @@ from keepsight.native.arrays import Pixels
 
 
 def checked_pixels(frame: object) -> Pixels:
-    """height × width × 3, or × 1 for grey."""
+    """height × width × 3 or 4. Grey is repeated."""
     if not isinstance(frame, np.ndarray):
         raise FrameError(f"frame must be a NumPy array, not {type(frame).__name__}")
     if frame.dtype != np.uint8:
@@ -23,7 +23,7 @@ def checked_pixels(frame: object) -> Pixels:
         raise FrameError(f"frame must be H×W grey or H×W×3 BGR, not of shape {frame.shape}")
     if pixels.size == 0:
         raise FrameError(f"frame is empty: its shape is {frame.shape}")
-    return pixels
+    return pixels if pixels.shape[2] > 1 else np.broadcast_to(pixels, (*pixels.shape[:2], 3))
 
 
 def checked_origin(origin: tuple[int, int], part: Size, frame: Size) -> tuple[int, int]:
@@ -37,9 +37,3 @@ def checked_origin(origin: tuple[int, int], part: Size, frame: Size) -> tuple[in
             f"does not fit in the {frame.width}×{frame.height} frame"
         )
     return left, top
-
-
-def crop(pixels: Pixels, x: int, y: int, width: int, height: int) -> Pixels:
-    """A three-channel view of part of the pixels."""
-    part = pixels[y : y + height, x : x + width, :3]
-    return part if part.shape[2] == 3 else np.broadcast_to(part, (height, width, 3))

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from keepsight.geometry import Window
 from keepsight.native.arrays import Pixels
 from keepsight.pose import Pose
-from keepsight.result import Status
 from keepsight.target import TargetState
-from keepsight.view import View
+from keepsight.view import Source
 
 
 class StoredArray(NamedTuple):
@@ -44,13 +44,16 @@ class Model(ABC):
     def start(self, pixels: Pixels, pose: Pose) -> None:
         """Learn the target from its first frame, which is whole."""
 
+    def resume(self) -> None:  # noqa: B027 (most have nothing to do)
+        """The store has been filled from a snapshot: work out what follows from it."""
+
     @abstractmethod
-    def region(self, target: TargetState, elapsed: int) -> Pose:
+    def window(self, target: TargetState, elapsed: int) -> Window:
         """All that `update` will read."""
 
     @abstractmethod
-    def update(self, view: View, target: TargetState, elapsed: int) -> None:
-        """Bring the target up to date from the pixels of a window."""
+    def update(self, source: Source, target: TargetState, elapsed: int) -> TargetState:
+        """The target in the next frame."""
 
 
 class PaperModel(Model):
@@ -60,13 +63,18 @@ class PaperModel(Model):
     def step(self, pixels: Pixels, pose: Pose, spread: float) -> tuple[Pose, float]:
         """Locate and learn; returns the pose, and the share of the target that looks right."""
 
-    def update(self, view: View, target: TargetState, elapsed: int) -> None:
-        left, top = view.corner
-        last = target.pose.shifted(-left, -top)
-        pose, target.confidence = self.step(view.pixels, last, spread_after(elapsed))
-        target.accept(pose.shifted(left, top), elapsed)
-        if target.confidence < 0.5:
-            target.status = Status.OCCLUDED
+    @abstractmethod
+    def region(self, pose: Pose, spread: float) -> Pose:
+        """All that `step` will read."""
+
+    def window(self, target: TargetState, elapsed: int) -> Window:
+        return target.window(self.region(target.pose, spread_after(elapsed)))
+
+    def update(self, source: Source, target: TargetState, elapsed: int) -> TargetState:
+        pixels, (left, top), _ = source[0].cut(self.window(target, elapsed))
+        pose, share = self.step(pixels, target.pose.shifted(-left, -top), spread_after(elapsed))
+        moved = target.accepted(pose.shifted(left, top), elapsed, overhang=0.0, jumped=False)
+        return moved.rated(share, doubtful=share < 0.5)
 
 
 def spread_after(frames: int) -> float:

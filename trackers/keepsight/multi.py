@@ -26,11 +26,12 @@ from keepsight.errors import (
 )
 from keepsight.frames import checked_origin
 from keepsight.geometry import Box, ScaledWindow, Size, Window
-from keepsight.parts import Part, checked_parts, overview, view_of, windows_of
+from keepsight.parts import checked_parts, overview, source_of, windows_of
 from keepsight.result import Status
 from keepsight.snapshots import scene as snapshot
 from keepsight.target import MAX_COUNT
 from keepsight.tracker import Frame, Tracker, checked_elapsed, checked_seed
+from keepsight.view import Part
 
 
 class Target(NamedTuple):
@@ -119,15 +120,15 @@ class MultiTracker:
         elapsed = min(seq - scene.seq, MAX_COUNT)
         if parts := self._checked_parts(frame, origin, changes, detections):
             trackers = [member.tracker for member in scene.members.values()]
-            views = {
-                each: view_of(each, self._window(each, elapsed), elapsed, parts)
+            sources = {
+                each: source_of(each, self._window(each, elapsed), elapsed, parts)
                 for each in trackers
             }
             size, whole = scene.size, parts[0]
             if self._keeps_pictures:
                 whole = Part(Window(0, 0, *size), overview(parts, self._picture_window()))
         else:
-            views, whole = {}, Part.whole(frame)
+            sources, whole = {}, Part.whole(frame)
             size = Size(*whole.window[2:])
         sightings = self._sightings(detections, seq, size)
         prepared = self._roster.prepare(scene, whole.pixels, changes)
@@ -135,9 +136,7 @@ class MultiTracker:
         # Nothing can be refused from here on.
         self._next_windows.clear()
         scene.begin(seq, size)
-        update.track(
-            scene, lambda each: views.get(each) or whole.view(each.window(elapsed)), elapsed
-        )
+        update.track(scene, lambda each: sources.get(each) or (whole, whole), elapsed)
         placed = self._roster.apply(scene, prepared)  # afterwards, as in `amend`
         scene.uses_detector |= detections is not None or not (scene.history or scene.members)
         picture = picture_of(whole.pixels) if self._keeps_pictures else None
@@ -246,8 +245,7 @@ class MultiTracker:
         sightings: list[Sighting],
         placed: list[Member],
     ) -> None:
-        view = whole.view(whole.window)
-        matched, unmatched = update.detect(self.scene, view, detections, sightings, placed)
+        matched, unmatched = update.detect(self.scene, whole, detections, sightings, placed)
         newcomers = [each for each in unmatched if each.score >= self.settings.start_score]
         self._roster.admit(self.scene, whole.pixels, newcomers, matched)
 

@@ -7,18 +7,16 @@ import math
 import operator
 import reprlib
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from keepsight.errors import FrameError, WindowError
-from keepsight.frames import checked_pixels, crop
+from keepsight.frames import checked_pixels
 from keepsight.geometry import ScaledWindow, Size, Window
 from keepsight.native.arrays import Pixels
 from keepsight.pose import Pose
-from keepsight.result import Status
 from keepsight.tracker import Tracker
-from keepsight.view import RIM, View
+from keepsight.view import RIM, Part, Scale, Source
 
 FINE = 36  # pixels across a target that are asked for near it
 COARSE = 16  # and further afield
@@ -27,40 +25,7 @@ SPLIT_FROM = 180**2  # pixels of a window, from which a coarse and a fine one ma
 SPLIT_SAVING = 0.75  # the share of them that the two must come under
 TOLERANCE = 0.6  # of the resolution asked for, under which a part is too coarse
 
-Scale = tuple[float, float]
-"""A part's pixels for each of the frame's, across and down."""
-
 _UNSHRUNK = 1.0, 1.0
-
-
-class Part(NamedTuple):
-    """The pixels of a window of the frame. They may have been shrunk, differently each way."""
-
-    window: Window
-    pixels: Pixels
-
-    @classmethod
-    def whole(cls, frame: object) -> "Part":
-        pixels = checked_pixels(frame)
-        return cls(Window(0, 0, pixels.shape[1], pixels.shape[0]), pixels)
-
-    def is_unshrunk(self) -> bool:
-        return self.pixels.shape[1::-1] == self.window[2:]
-
-    def sharpness(self, wanted: Scale) -> float:
-        """Its resolution over that wanted, along the worse axis."""
-        (rows, columns, _), (_, _, width, height) = self.pixels.shape, self.window
-        return float(min(columns / width / wanted[0], rows / height / wanted[1]))
-
-    def view(self, window: Window, detail: View | None = None) -> View:
-        """As much of a window as it holds."""
-        (rows, columns, _), (x, y, width, height) = self.pixels.shape, self.window
-        across, down = width / columns, height / rows
-        left, top = max(int((window.x - x) / across), 0), max(int((window.y - y) / down), 0)
-        right = min(math.ceil((window.x + window.width - x) / across), columns)
-        bottom = min(math.ceil((window.y + window.height - y) / down), rows)
-        pixels = crop(self.pixels, left, top, right - left, bottom - top)
-        return View(pixels, (x + left * across, y + top * down), (across, down), detail)
 
 
 def checked_parts(parts: Iterable[object], frame: Size) -> list[Part]:
@@ -110,32 +75,32 @@ def windows_of(tracker: Tracker, window: Window, elapsed: int) -> list[ScaledWin
     return pair if sum(each.pixels for each in pair) < SPLIT_SAVING * single.pixels else [single]
 
 
-def view_of(tracker: Tracker, window: Window, elapsed: int, parts: Sequence[Part]) -> View:
-    """What a tracker is to read of its window, or a WindowError.
+def source_of(tracker: Tracker, window: Window, elapsed: int, parts: Sequence[Part]) -> Source:
+    """The parts in which a tracker is to read its window, or a WindowError.
 
     Unshrunk parts promise the results of whole frames, so one must cover the whole window. Shrunk
     ones may lack its rim, as they do when they were cut before the last frame was answered.
     """
     for part in parts:
         if part.is_unshrunk() and part.window.covers(window):
-            return part.view(window)
+            return part, part
     target, model = tracker.state, tracker.long_term
     if not model:
         raise _uncovered(_scaled(window, _UNSHRUNK))
     fine = _scale(target.pose, FINE)
     wide = _sharpest(parts, window, fine)
     if wide and wide.sharpness(fine) >= 1:
-        return wide.view(window)
+        return wide, wide
     core = model.focus(target, elapsed).enlarged(1 - RIM, 1 - RIM).bounds(window)
     close = _sharpest(parts, core, fine) if core.shared_area(window) else None
-    if close and not wide and target.status is not Status.LOST:
+    if close and not wide and not target.lost:
         shrunk = [part for part in parts if part.window.covers(core) and not part.is_unshrunk()]
         wide = max(shrunk, key=lambda part: part.window.shared_area(window), default=None)
     # A hidden target's search jumps from lead to lead, which no earlier result could foresee.
     least = _scale(target.pose, COARSE) if target.misses else fine
     if not (wide and (close or wide).sharpness(least) >= TOLERANCE):
         raise _uncovered(_scaled(window, least))
-    return wide.view(window, close.view(window) if close and close is not wide else None)
+    return wide, close or wide
 
 
 def overview(parts: Sequence[Part], needed: ScaledWindow) -> Pixels:

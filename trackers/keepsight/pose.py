@@ -21,6 +21,12 @@ class Pose(NamedTuple):
     def enlarged(self, wider: float, taller: float) -> "Pose":
         return Pose(self.x, self.y, self.width * wider, self.height * taller, self.angle)
 
+    def upright_size(self) -> tuple[float, float]:
+        """Of the upright box that has the same spread in x and y."""
+        _, _, width, height, angle = self
+        cos, sin = math.cos(angle), math.sin(angle)
+        return math.hypot(width * cos, height * sin), math.hypot(width * sin, height * cos)
+
     def bounds(self, within: Window) -> Window:
         """The whole pixels of a window that cover it, with one to spare."""
         x, y, width, height, angle = self

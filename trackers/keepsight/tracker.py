@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from keepsight import catalog
 from keepsight.errors import NotStartedError, ParameterError, SnapshotError, WindowError
-from keepsight.frames import checked_origin, checked_pixels, crop
+from keepsight.frames import checked_origin, checked_pixels
 from keepsight.geometry import Size, Window, checked_box
 from keepsight.model import Model
 from keepsight.params import Params
@@ -17,7 +17,7 @@ from keepsight.pose import Pose
 from keepsight.result import Result
 from keepsight.snapshots import format as snapshot
 from keepsight.target import MAX_COUNT, TargetState
-from keepsight.view import View
+from keepsight.view import Part
 
 if TYPE_CHECKING:
     from keepsight.longterm.tracker import LongTermTracker
@@ -51,6 +51,10 @@ class Tracker:
         """This and the next two are for `keepsight.association`, which moves targets together."""
         return self._started()
 
+    @state.setter
+    def state(self, target: TargetState) -> None:
+        self._target = target
+
     @property
     def model(self) -> Model:
         return self._model
@@ -70,7 +74,7 @@ class Tracker:
             array.values.fill(0)
         self._model.store.rng[0] = self.seed
         self._target = TargetState(size, Pose(x + width / 2, y + height / 2, width, height, 0.0))
-        self._model.start(crop(pixels, 0, 0, *size), self._target.pose)
+        self._model.start(pixels, self._target.pose)
         return self._target.result()
 
     def update(
@@ -84,21 +88,19 @@ class Tracker:
         """
         target, pixels, elapsed = self._started(), checked_pixels(frame), checked_elapsed(elapsed)
         size = Size(pixels.shape[1], pixels.shape[0])
-        if origin is None and size != target.frame:
-            target.resize(size)
-        window, left, top = self._window(target, elapsed), 0, 0
-        if origin is not None:
-            left, top = checked_origin(origin, size, target.frame)
-            if not (part := Window(left, top, *size)).covers(window):
-                raise WindowError(f"the part given, {part}, does not cover {window}")
-        # Kernels see only the window, so a part of a frame cannot give other boxes than the whole.
-        visible = crop(pixels, window.x - left, window.y - top, window.width, window.height)
-        self._model.update(View(visible, window[:2]), target, elapsed)
-        return target.result()
+        if origin is None:
+            target = target if size == target.frame else target.resized(size)
+            part = Part(Window(0, 0, *size), pixels)
+        else:
+            part = Part(Window(*checked_origin(origin, size, target.frame), *size), pixels)
+            if not part.window.covers(window := self._model.window(target, elapsed)):
+                raise WindowError(f"the part given, {part.window}, does not cover {window}")
+        self._target = self._model.update((part, part), target, elapsed)
+        return self._target.result()
 
     def window(self, elapsed: int = 1) -> Window:
         """The part of the frame that the next `update` will read: all of it for a lost target."""
-        return self._window(self._started(), checked_elapsed(elapsed))
+        return self._model.window(self._started(), checked_elapsed(elapsed))
 
     def snapshot(self) -> bytes:
         """All of the tracker's state, for `restore`."""
@@ -107,7 +109,7 @@ class Tracker:
             preset=self.preset,
             seed=self.seed,
             params=self.params.model_dump(),
-            track=self._started(),
+            track=snapshot.Track.of(self._started()),
             arrays=snapshot.layout(self._model.store),
         )
         return snapshot.write(header, self._model.store)
@@ -116,9 +118,6 @@ class Tracker:
         if self._target is None:
             raise NotStartedError("the tracker has no target yet: call init(frame, box) first")
         return self._target
-
-    def _window(self, target: TargetState, elapsed: int) -> Window:
-        return target.window(self._model.region(target, elapsed))
 
 
 def checked_seed(seed: int) -> int:
@@ -153,7 +152,8 @@ def restore(data: bytes) -> Tracker:
         raise SnapshotError(f"snapshot has an {error}") from None
     tracker = Tracker(header.tracker, header.preset, header.seed, params)
     snapshot.fill(tracker._model.store, contents)
-    tracker._target = header.track
+    tracker._model.resume()
+    tracker._target = header.track.state()
     return tracker
 
 

@@ -1,14 +1,13 @@
 """A target's claim to a place in this frame, which is settled once the others' are known."""
 
 from abc import ABC, abstractmethod
-from copy import copy
-from dataclasses import fields
 from itertools import takewhile
+from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from keepsight.pose import Pose
 from keepsight.tracker import Tracker
-from keepsight.view import View
+from keepsight.view import Source
 
 if TYPE_CHECKING:
     from keepsight.longterm.tracker import LongTermTracker
@@ -44,50 +43,47 @@ class Claim(ABC):
         """Hold the target where it was, as its options are others'."""
 
 
-def claim(tracker: Tracker, view: View, elapsed: int) -> Claim:
-    if tracker.long_term:
-        return _Proposed(tracker, tracker.long_term, view, elapsed)
-    return _Rehearsed(tracker, view, elapsed)
+def claim(tracker: Tracker, source: Source, elapsed: int) -> Claim:
+    if model := tracker.long_term:
+        return _Proposed(tracker, model, source, elapsed)
+    return _Rehearsed(tracker, source, elapsed)
 
 
 class _Proposed(Claim):
     def __init__(
-        self, tracker: Tracker, model: "LongTermTracker", view: View, elapsed: int
+        self, tracker: Tracker, model: "LongTermTracker", source: Source, elapsed: int
     ) -> None:
-        self._model, self._state = model, tracker.state
-        self._proposal = model.propose(view, self._state, elapsed)
-        matches = self._proposal.matches
-        self.pose = matches[0].fit.pose if matches else self._state.pose
+        self._tracker, self._model, self._source, self._elapsed = tracker, model, source, elapsed
+        self._proposal = proposal = model.propose(source, tracker.state, elapsed)
+        self.pose = tracker.state.pose if proposal is None else model.offer(proposal, 0)[0]
 
     def options(self) -> list[Option]:
-        model, matches = self._model, self._proposal.matches
-        if not matches:
+        if self._proposal is None:
             return [Option(self.pose, UNCHANGED)]
-        accepted = takewhile(model.verifier.accepts, matches)
-        return [Option(match.fit.pose, model.strength(match)) for match in accepted]
+        offers = (self._model.offer(self._proposal, index) for index in range(2))
+        return [Option(pose, strength) for pose, strength, _ in takewhile(itemgetter(2), offers)]
 
     def grant(self, option: int, *, covered: bool) -> None:
-        proposal = self._proposal
-        if option:
-            proposal = proposal._replace(matches=proposal.matches[option:])
-        self._model.commit(proposal, self._state, covered=covered)
+        self._tracker.state = self._model.commit(
+            self._proposal, option, self._source, self._tracker.state, self._elapsed, covered
+        )
 
     def refuse(self) -> None:
-        self._model.give_way(self._proposal, self._state)
+        tracker = self._tracker
+        tracker.state = self._model.give_way(self._proposal, tracker.state, self._elapsed)
 
 
 class _Rehearsed(Claim):
     """A paper's method learns as it searches, so it takes its step, which may then be undone."""
 
-    def __init__(self, tracker: Tracker, view: View, elapsed: int) -> None:
-        self._state, self._elapsed = tracker.state, elapsed
+    def __init__(self, tracker: Tracker, source: Source, elapsed: int) -> None:
+        self._tracker, self._before, self._elapsed = tracker, tracker.state, elapsed
         self._learned = [(each.values, each.values.copy()) for each in tracker.model.store.values()]
-        self._before = copy(self._state)
-        tracker.model.update(view, self._state, elapsed)
-        self.pose = self._state.pose
+        tracker.state = tracker.model.update(source, tracker.state, elapsed)
+        self.pose = tracker.state.pose
 
     def options(self) -> list[Option]:
-        return [Option(self.pose, self._state.confidence)]
+        return [Option(self.pose, self._tracker.state.confidence)]
 
     def grant(self, option: int, *, covered: bool) -> None:
         if covered:
@@ -95,10 +91,7 @@ class _Rehearsed(Claim):
 
     def refuse(self) -> None:
         self._unlearn()
-        for each in fields(self._state):
-            setattr(self._state, each.name, getattr(self._before, each.name))
-        self._state.hold(self._elapsed, left=False)
-        self._state.confidence = 0.0
+        self._tracker.state = self._before.held(self._elapsed, left=False)
 
     def _unlearn(self) -> None:
         for values, before in self._learned:

@@ -6,7 +6,6 @@ from keepsight.association.assignment import neighbours
 from keepsight.association.claims import Claim, Option
 from keepsight.association.member import Member
 from keepsight.pose import Pose
-from keepsight.result import Status
 
 SAME = 0.5  # the IoU over which two boxes are on one object
 TAKEN = 0.3  # and over which a box is another's, for a target inside it or coming back
@@ -31,9 +30,9 @@ def settle(members: Sequence[Member], claim_of: Callable[[Member], Claim], elaps
             claim.proceed()
 
     strengths = _arbitrate(members, contested, elapsed) if contested else {}
-    for member, state, last, away in zip(members, states, poses, misses, strict=True):
+    for member, last, away in zip(members, poses, misses, strict=True):
         member.record.suppressed = False
-        if not state.misses:
+        if not member.tracker.state.misses:
             member.follow_course(last, away + elapsed)
     if strengths:
         _suppress(members, strengths)
@@ -81,7 +80,7 @@ def _suppress(members: Sequence[Member], strengths: Mapping[Member, float]) -> N
 
     The nearer they come to that, the more like itself the weaker must look to be believed.
     """
-    tracking = [each for each in members if each.tracker.state.status is Status.TRACKING]
+    tracking = [each for each in members if each.tracker.state.tracking]
     tracking.sort(key=lambda each: strengths.get(each, 1.0))
     poses = [each.tracker.state.pose for each in tracking]
     for pair in neighbours(poses):
@@ -111,8 +110,7 @@ def introduce(newcomers: Sequence[Member], members: Mapping[str, Member]) -> Non
             elif other not in newcomers and not member.record.detected:
                 other.record.suppressed |= iou > TAKEN
                 if iou > SAME:
-                    state.hold(1, left=False)
-                    state.confidence = 0.0
+                    other.tracker.state = state.held(1, left=False)
 
 
 def separate_companions(members: Mapping[str, Member]) -> None:

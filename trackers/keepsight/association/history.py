@@ -56,9 +56,9 @@ def picture_of(pixels: Pixels) -> Picture:
 
     Filtering them would take several times as long, and carries boxes no better.
     """
-    rows, columns, channels = pixels.shape
+    rows, columns, _ = pixels.shape
     step, (width, height) = _step(Size(columns, rows)), picture_size(Size(columns, rows))
-    picture: Picture = pixels[: height * step : step, : width * step : step, min(channels - 1, 1)]
+    picture: Picture = pixels[: height * step : step, : width * step : step, 1]
     return picture.copy()
 
 

@@ -6,7 +6,7 @@ from keepsight.association.settings import Settings
 from keepsight.pose import Pose
 from keepsight.result import Status
 from keepsight.target import OVERHANG, TargetState
-from keepsight.view import View
+from keepsight.view import Part
 
 GAIN = 0.6  # of the way to its detection that a box moves: both are a little off
 AGREED = 0.8  # the IoU between them over which there is nothing new to learn
@@ -16,18 +16,18 @@ GRACE = 10  # frames for which the tracker is trusted, however often the detecto
 DOUBTED = 0.25  # the most confidence that a target has while it is followed in the shadows
 
 
-def correct(member: Member, sighting: Sighting, view: View) -> None:
+def correct(member: Member, sighting: Sighting, frame: Part) -> None:
     """Move a target to its detection. It keeps what it has learned."""
     state, model, pose = member.tracker.state, member.tracker.long_term, sighting.pose
     last, away = state.pose, state.misses
     iou = 0.0 if away else last.overlap(pose)
     if iou > ASTRAY:
         pose = Pose(*(own + GAIN * (seen - own) for own, seen in zip(last, pose, strict=True)))
-    _place(state, pose)
+    member.tracker.state = state = _placed(state, pose)
     if away:
         member.follow_course(last, away)
     if model and iou < AGREED:
-        model.correct(view, state)
+        model.correct(frame, state.pose)
 
 
 def count_run(member: Member, sighting: Sighting | None, *, new: bool) -> None:
@@ -73,10 +73,9 @@ def has_ended(member: Member, settings: Settings) -> bool:
     return gone and member.expected(state.misses).share_inside(state.frame) < 0.5
 
 
-def _place(state: TargetState, pose: Pose) -> None:
+def _placed(state: TargetState, pose: Pose) -> TargetState:
     """A correction is no movement, so the velocity stays."""
-    velocity, hits, away = state.velocity, state.hits, state.misses
-    state.accept(pose, 1, overhang=OVERHANG, jumped=True)
-    if not away:
-        state.velocity, state.hits = velocity, hits
-    state.confidence = max(state.confidence, CONFIRMED)
+    moved = state.accepted(pose, 1, OVERHANG, jumped=True)
+    if not state.misses:
+        moved = moved._replace(velocity=state.velocity, hits=state.hits)
+    return moved.rated(max(state.confidence, CONFIRMED), doubtful=False)

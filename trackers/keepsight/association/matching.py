@@ -15,7 +15,7 @@ from keepsight.detections import Detections
 from keepsight.errors import BoxError, DetectionsError
 from keepsight.geometry import Size, checked_box
 from keepsight.pose import Pose
-from keepsight.view import View
+from keepsight.view import Part
 
 LEAST_OVERLAP = 0.3  # the IoU that a detection needs with a target in sight
 REPEAT = 0.7  # and over which two detections are of one object
@@ -55,7 +55,7 @@ def match(
     members: Sequence[Member],
     sightings: Sequence[Sighting],
     moments: Sequence[Moment],
-    view: View,
+    frame: Part,
 ) -> tuple[dict[Member, Sighting], list[Sighting]]:
     """Each target's detection, and those left over. All are moved on to the last of `moments`."""
     matched: dict[Member, Sighting] = {}
@@ -78,7 +78,7 @@ def match(
         waiting = [member for member in members if member not in matched]
         if not (waiting and sightings):
             break
-        pairs = assign(gains(waiting, sightings, view))
+        pairs = assign(gains(waiting, sightings, frame))
         matched |= {waiting[row]: sightings[column] for row, column in pairs}
         taken = {column for _, column in pairs}
         sightings = [each for column, each in enumerate(sightings) if column not in taken]
@@ -97,7 +97,7 @@ def distinct(sightings: Sequence[Sighting], others: Sequence[Sighting]) -> list[
     return [each for row, each in enumerate(sightings) if row not in repeats]
 
 
-def _near(members: Sequence[Member], sightings: Sequence[Sighting], view: View) -> Matrix:
+def _near(members: Sequence[Member], sightings: Sequence[Sighting], frame: Part) -> Matrix:
     """Targets in sight and hidden ones compete together, since a tracker may have changed objects.
 
     Looks are compared only where overlap leaves a doubt.
@@ -111,22 +111,26 @@ def _near(members: Sequence[Member], sightings: Sequence[Sighting], view: View) 
     overlapping = agreeing & (ious > LEAST_OVERLAP) & ~hidden[:, None]
     gains: Matrix = ious * overlapping
     for row in np.flatnonzero(hidden).tolist():
-        gains[row] = _by_course(members[row], sightings, agreeing[row], view, GATE)
+        gains[row] = _by_course(members[row], sightings, agreeing[row], frame, GATE)
         gains[row, gains[row] > 0] += ON_COURSE
     allowed = gains > 0
     contested = overlapping & (allowed.sum(0) + allowed.sum(1, keepdims=True) > 2)
     for row in np.flatnonzero(contested.any(1)).tolist():
         nearest = np.argsort(-gains[row], kind="stable")[: min(contested[row].sum(), CANDIDATES)]
-        looks = np.array([_resemblance(members[row], sightings[i].pose, view) for i in nearest])
+        looks = np.array([_resemblance(members[row], sightings[i].pose, frame) for i in nearest])
         gains[row] = 0
         gains[row, nearest] = np.maximum(looks - LEAST_RESEMBLANCE, 0) + ious[row, nearest] / 2
     return gains
 
 
-def _further_afield(members: Sequence[Member], sightings: Sequence[Sighting], view: View) -> Matrix:
+def _further_afield(
+    members: Sequence[Member], sightings: Sequence[Sighting], frame: Part
+) -> Matrix:
     """For a tracker that has slipped off its object, or a lost one that has left its course."""
     rows = [
-        _by_course(each, sightings, agreeing, view, math.inf if each.tracker.state.misses else GATE)
+        _by_course(
+            each, sightings, agreeing, frame, math.inf if each.tracker.state.misses else GATE
+        )
         for each, agreeing in zip(members, _agreeing(members, sightings), strict=True)
     ]
     return np.array(rows)
@@ -136,7 +140,7 @@ def _by_course(
     member: Member,
     sightings: Sequence[Sighting],
     agreeing: NDArray[np.bool_],
-    view: View,
+    frame: Part,
     gate: float,
 ) -> Matrix:
     """The further from a target's course a detection is, the more it must look like it."""
@@ -149,13 +153,13 @@ def _by_course(
         if surprise < gate:
             doubt = min(surprise / GATE, 1.0) ** 2
             needed = LEAST_RESEMBLANCE + doubt * (SURE_RESEMBLANCE - LEAST_RESEMBLANCE)
-            gains[column] = _resemblance(member, sightings[column].pose, view) - needed
+            gains[column] = _resemblance(member, sightings[column].pose, frame) - needed
     return gains
 
 
-def _resemblance(member: Member, pose: Pose, view: View) -> float:
+def _resemblance(member: Member, pose: Pose, frame: Part) -> float:
     model = member.tracker.long_term
-    return model.resemblance(view, pose) if model else NO_RESEMBLANCE
+    return model.resemblance(frame, pose) if model else NO_RESEMBLANCE
 
 
 def _agreeing(members: Sequence[Member], sightings: Sequence[Sighting]) -> NDArray[np.bool_]:

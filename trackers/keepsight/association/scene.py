@@ -28,7 +28,7 @@ class Scene:
         """Go on to a frame. One of a new size moves every box to the new pixels."""
         if size != self.size:
             for member in self.members.values():
-                member.tracker.state.resize(size)
+                member.tracker.state = member.tracker.state.resized(size)
             for moment in self.history:
                 moment.poses.clear()
         self.seq, self.size, self.removed = seq, size, []

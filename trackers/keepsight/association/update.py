@@ -14,28 +14,28 @@ from keepsight.association.settings import Settings
 from keepsight.detections import Detections
 from keepsight.result import Status
 from keepsight.tracker import Tracker
-from keepsight.view import View
+from keepsight.view import Part, Source
 
 
-def track(scene: Scene, view_of: Callable[[Tracker], View], elapsed: int) -> None:
-    """`view_of` gives the pixels of a tracker's window. It is called once for each."""
+def track(scene: Scene, source_of: Callable[[Tracker], Source], elapsed: int) -> None:
+    """`source_of` gives the parts that hold a tracker's window. It is called once for each."""
     members = list(scene.members.values())
     if len(members) == 1 and not members[0].record.detected:
         tracker = members[0].tracker
         last, away = tracker.state.pose, tracker.state.misses
-        tracker.model.update(view_of(tracker), tracker.state, elapsed)
+        tracker.state = tracker.model.update(source_of(tracker), tracker.state, elapsed)
         members[0].record.suppressed = False
         if not tracker.state.misses:
             members[0].follow_course(last, away + elapsed)
     elif members:
         exclusion.settle(
-            members, lambda each: claim(each.tracker, view_of(each.tracker), elapsed), elapsed
+            members, lambda each: claim(each.tracker, source_of(each.tracker), elapsed), elapsed
         )
 
 
 def detect(
     scene: Scene,
-    view: View,
+    frame: Part,
     detections: Detections,
     sightings: list[Sighting],
     placed: Collection[Member],
@@ -46,12 +46,12 @@ def detect(
     """
     seq = scene.seq if detections.seq is None else detections.seq
     members = list(scene.members.values())
-    matched, unmatched = match(members, sightings, scene.history.since(seq), view)
+    matched, unmatched = match(members, sightings, scene.history.since(seq), frame)
     for member in members:
         sighting = matched.get(member)
         lifecycle.count_run(member, sighting, new=seq > scene.newest_run)
         if sighting and member not in placed:
-            lifecycle.correct(member, sighting, view)
+            lifecycle.correct(member, sighting, frame)
     scene.newest_run = max(scene.newest_run, seq)
     scene.last_run = _run_of(detections, scene.seq)
     return matched, unmatched

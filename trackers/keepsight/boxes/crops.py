@@ -9,7 +9,7 @@ from keepsight.features.colour import OUTSIDE
 from keepsight.features.cues import CELLS, Cues, in_nodes
 from keepsight.features.grids import moved, offset
 from keepsight.native.arrays import Floats3
-from keepsight.native.jit import brief_entry, entry
+from keepsight.native.jit import kernel, subroutine
 from keepsight.pose import Pose
 
 PLACES = 2 * CELLS
@@ -31,7 +31,7 @@ class Crop(NamedTuple):
     """At each place: its four nodes' colour posterior, and 1 if outside the frame."""
 
 
-@entry
+@subroutine
 def crop_at(cues: Cues, pose: Pose) -> Crop:
     """Whole nodes are taken, so nothing is resampled. The crop stays inside the window."""
     (rows, columns), region = cues.bins.shape, cues.region
@@ -56,7 +56,7 @@ def crop_at(cues: Cues, pose: Pose) -> Crop:
     return Crop(Pose(centre.x, centre.y, width, height, region.angle), image, hints)
 
 
-@brief_entry
+@kernel
 def edges_of(box: Pose, pose: Pose) -> Edges:
     """Where a pose lies in the crop around `box`."""
     across, down = offset(box, pose)

@@ -12,7 +12,10 @@ from keepsight.features.cues import Cues
 from keepsight.features.grids import moved
 from keepsight.geometry import Size
 from keepsight.model import Store
-from keepsight.native.jit import brief_entry, kernel
+from keepsight.native.arrays import Doubles1, Floats1, Floats2, Floats3, Pictures
+from keepsight.native.jit import entry, kernel, subroutine
+from keepsight.native.structs import Struct
+from keepsight.native.vectors import copy
 from keepsight.params import Params
 from keepsight.pose import Pose
 from keepsight.target import TargetState
@@ -28,107 +31,123 @@ SETTLED = 0.04  # in boxes: after a smaller correction, the network sits out one
 REFERENCE_AGE = 8  # frames after which the recent reference is replaced
 
 FIRST, RECENT = range(2)
-
-
-class Gains(NamedTuple):
-    scale: float
-    """This and the next are how far a box moves towards a sure estimate in a frame."""
-    aspect: float
-    half_error: float
-    margin: float
-    significant: float
+UNCHECKED = math.inf
 
 
 class Fit(NamedTuple):
     pose: Pose
-    verdict: Verdict | None
-    """None without the network."""
-    correction: float | None
-    """In boxes: the furthest that an edge was moved. None if the network sat this frame out."""
-
-    def is_within(self, boxes: float) -> bool:
-        """Whether the box was checked, and needed less correction than this."""
-        return self.correction is not None and self.correction < boxes
+    judged: bool
+    """Whether there is a verdict. Without the network there is none."""
+    verdict: Verdict
+    correction: float
+    """In boxes: the furthest that an edge was moved. UNCHECKED if the network sat this one out."""
 
 
-class BoxEstimator:
+class BoxEstimator(Struct):
     """It stores its references as pictures, which stay valid when the weights change."""
+
+    _enabled: bool
+    _weights: Floats1
+    _gains: tuple[float, float]
+    """How far a box's scale and its aspect move towards a sure estimate in a frame."""
+    _images: Pictures
+    _boxes: Floats2
+    _keys: Floats3
+    _last: Doubles1
+    """The last verdict, and whether it left the box settled."""
 
     def __init__(self, params: Params, store: Store) -> None:
         self._enabled, self._weights = params.estimate_box, packed_weights()
         scale, aspect = (1 - (1 - rate) ** SHAPE_STEPS for rate in params.shape_rates)
-        self._gains = Gains(scale, aspect, HALF_ERROR, MARGIN, SIGNIFICANT)
+        self._gains = scale, aspect
         self._images = store.allocate("reference_images", (2, 3, SIDE, SIDE), 0, 255, "u1")
         self._boxes = store.allocate("reference_boxes", (2, 4), -4, 4)
         self._last = store.allocate("last_verdict", (len(Verdict._fields) + 1,), -10, 10, "f8")
         self._keys = np.zeros((2, len(KEPT), KEYS), np.float32)
-        self._embedded = False
 
+    @kernel
     def start(self, cues: Cues, pose: Pose) -> None:
         if self._enabled:
-            self._remember(cues, pose, FIRST, RECENT)
+            self._remember(cues, pose, FIRST)
 
-    def rest(self, pose: Pose, target: TargetState) -> Fit | None:
-        """The pose as it is with the last frame's verdict, if that frame left the box settled."""
-        *verdict, settled = self._last.tolist()
-        return Fit(pose, Verdict(*verdict), None) if settled > 0 and not target.misses else None
+    @entry
+    def embed(self, slot: int) -> None:
+        """Work out a reference's keys from its picture."""
+        stored, image = self._images[slot].reshape(-1), np.empty((3, SIDE, SIDE), np.float32)
+        samples = image.reshape(-1)
+        for i in range(len(samples)):
+            samples[i] = np.float32(stored[i]) / np.float32(255)
+        copy(self._keys[slot], keys_of(self._weights, image))
 
+    @kernel
+    def may_rest(self, target: TargetState) -> bool:
+        return bool(self._last[-1] > 0 and not target.misses)
+
+    @kernel
+    def rest(self, pose: Pose) -> Fit:
+        """The pose as it is, with the last frame's verdict."""
+        last = self._last
+        return Fit(pose, True, Verdict(last[0], last[1], last[2], last[3]), UNCHECKED)
+
+    @kernel
     def fit(self, cues: Cues, pose: Pose, frame: Size, rigidity: float) -> Fit:
         """`rigidity`, from 0 to 1, is how surely the target has kept its shape."""
-        if not self._has_references():
-            return Fit(pose, None, 0.0)
+        if not (self._enabled and self._has_references()):
+            return Fit(pose, False, Verdict(0.0, 0.0, 0.0, 0.0), 0.0)
         estimate = infer(self._weights, self._keys, self._boxes, cues, pose)
         pose, correction = _fuse(pose, estimate, self._gains, RIGID_DISCOUNT * rigidity, frame)
-        return Fit(pose, estimate.verdict, correction)
+        return Fit(pose, True, estimate.verdict, correction)
 
+    @kernel
     def learn(self, cues: Cues, fit: Fit, target: TargetState, clear: bool) -> None:
-        if fit.verdict is None:
+        if not fit.judged:
             self.start(cues, target.pose)  # restored from a snapshot that had no references
             return
-        self._last[:] = *fit.verdict, fit.is_within(SETTLED)
+        last = self._last
+        last[0], last[1], last[2], last[3] = fit.verdict
+        last[4] = fit.correction < SETTLED
         if clear and target.hits % REFERENCE_AGE == 0:
             self._remember(cues, target.pose, RECENT)
 
+    @kernel
     def _has_references(self) -> bool:
-        if self._enabled and not self._embedded and self._boxes.any():
-            self._embed(FIRST, RECENT)
-        return self._embedded
+        return bool(self._boxes.any())
 
-    def _remember(self, cues: Cues, pose: Pose, *slots: int) -> None:
-        self._has_references()
+    @subroutine
+    def _remember(self, cues: Cues, pose: Pose, first_slot: int) -> None:
+        """In a slot, and in those after it."""
         crop = crop_at(cues, pose)
-        for slot in slots:
-            self._images[slot] = crop.image * 255 + 0.5
-            self._boxes[slot] = [min(max(edge, -4), 4) for edge in edges_of(crop.box, pose)]
-        self._embed(*slots)
+        samples, edges = crop.image.reshape(-1), edges_of(crop.box, pose)
+        for slot in range(first_slot, RECENT + 1):
+            stored = self._images[slot].reshape(-1)
+            for i in range(len(samples)):
+                stored[i] = np.int32(samples[i] * np.float32(255) + np.float32(0.5))
+            for i in range(len(edges)):
+                self._boxes[slot, i] = min(max(edges[i], -4.0), 4.0)
+            self.embed(slot)
 
-    def _embed(self, *slots: int) -> None:
-        for slot in slots:
-            self._keys[slot] = keys_of(self._weights, self._images[slot] / np.float32(255))
-        self._embedded = True
 
-
-@brief_entry
+@kernel
 def _fuse(
-    pose: Pose, estimate: Estimate, gains: Gains, discount: float, frame: Size
+    pose: Pose, estimate: Estimate, gains: tuple[float, float], discount: float, frame: Size
 ) -> tuple[Pose, float]:
     """Move each edge of `pose` towards the estimate's, the further the surer that is."""
     box, edges, errors, verdict = estimate
     own, shifts = edges_of(box, pose), np.empty((2, 2))
     presence = 1 / (1 + math.exp(-verdict.presence))
     for axis in range(2):
-        start = edges[axis] - gains.margin * errors[axis]
-        end = edges[axis + 2] + gains.margin * errors[axis + 2]
+        start = edges[axis] - MARGIN * errors[axis]
+        end = edges[axis + 2] + MARGIN * errors[axis + 2]
         limits = -box[axis] / box[axis + 2], (frame[axis] - box[axis]) / box[axis + 2]
         span = _uncut(start, end, own[axis + 2] - own[axis], limits)
         for side in range(2):
             edge = axis + 2 * side
             shift, error = span[side] - own[edge], errors[edge]
-            weight = 1 - discount / (1 + (shift / (gains.significant * error)) ** 2)
-            shifts[axis, side] = shift * weight * presence / (1 + (error / gains.half_error) ** 2)
+            weight = 1 - discount / (1 + (shift / (SIGNIFICANT * error)) ** 2)
+            shifts[axis, side] = shift * weight * presence / (1 + (error / HALF_ERROR) ** 2)
     wider = math.log(max(1 + (shifts[0, 1] - shifts[0, 0]) / (own[2] - own[0]), 0.3))
     taller = math.log(max(1 + (shifts[1, 1] - shifts[1, 0]) / (own[3] - own[1]), 0.3))
-    scale, aspect = gains.scale * (wider + taller) / 2, gains.aspect * (wider - taller) / 2
+    scale, aspect = gains[0] * (wider + taller) / 2, gains[1] * (wider - taller) / 2
     across = (shifts[0, 0] + shifts[0, 1]) / 2
     down = (shifts[1, 0] + shifts[1, 1]) / 2
     x, y, width, height, angle = moved(pose, across, down)

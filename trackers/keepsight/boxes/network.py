@@ -35,7 +35,7 @@ from keepsight.boxes.layers import (
 from keepsight.boxes.weights import read_weights
 from keepsight.features.cues import Cues
 from keepsight.native.arrays import Floats1, Floats2, Floats3
-from keepsight.native.jit import entry, kernel
+from keepsight.native.jit import kernel, subroutine
 from keepsight.native.simd import LANES, larger, load, splat, store
 from keepsight.pose import Pose
 
@@ -96,7 +96,7 @@ def packed_weights() -> Floats1:
     return np.concatenate(blocks, out=room[start : start + len(room) - LANES])
 
 
-@entry
+@subroutine
 def infer(weights: Floats1, keys: Floats3, boxes: Floats2, cues: Cues, pose: Pose) -> Estimate:
     """The target near `pose`, given two references: their `keys`, and their `boxes` as edges."""
     crop = crop_at(cues, pose)
@@ -127,7 +127,7 @@ def infer(weights: Floats1, keys: Floats3, boxes: Floats2, cues: Cues, pose: Pos
     return Estimate(crop.box, edges, errors, verdict)
 
 
-@entry
+@subroutine
 def keys_of(weights: Floats1, image: Floats3) -> Floats2:
     keys = unit_keys(convolve(_embed(weights, image), weights, _KEY, LINEAR))
     kept = np.empty((len(KEPT), KEYS), np.float32)

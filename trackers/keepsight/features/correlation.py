@@ -14,7 +14,7 @@ from keepsight.features.feature_map import (
     foreground_contrast,
     sample_cells,
 )
-from keepsight.features.grids import moved, scaled, vertex
+from keepsight.features.grids import moved, vertex
 from keepsight.native.arrays import Floats1, Floats2
 from keepsight.native.jit import kernel, lean
 from keepsight.native.simd import LANES, load, splat, total
@@ -59,7 +59,7 @@ def correlate(cells: Floats1, rows: int, columns: int, weights: Floats1) -> Floa
 def centre_of(feature_map: FeatureMap) -> Pose:
     """The pose that the window was laid around."""
     rows, columns = feature_map.cues.bins.shape
-    return scaled(feature_map.cues.region, 2 * CELLS / columns, 2 * CELLS / rows)
+    return feature_map.cues.region.enlarged(2 * CELLS / columns, 2 * CELLS / rows)
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, uint64
 
 from keepsight.features.cues import CELLS, Cues, in_nodes
-from keepsight.features.grids import overlay, scaled
+from keepsight.features.grids import overlay
 from keepsight.features.sampling import interpolate, within
 from keepsight.native.arrays import Floats1, Floats2, Floats3
 from keepsight.native.jit import inlined, kernel, lean
@@ -38,7 +38,7 @@ def sample_cells(
     """Fill `cells` with the channels of a grid of cells, centred on `pose`. Edges repeat."""
     channels, (rows, columns) = feature_map.channels, shape
     height, width, _ = channels.shape
-    area = scaled(pose, columns / CELLS, rows / CELLS)
+    area = pose.enlarged(columns / CELLS, rows / CELLS)
     grid = overlay(area, (rows, columns), feature_map.cues.region, (height, width))
     last_x, last_y = float32(width - 1.01), float32(height - 1.01)
     for row in range(rows):

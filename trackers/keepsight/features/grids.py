@@ -3,13 +3,9 @@
 import math
 from typing import NamedTuple
 
-from keepsight.native.jit import kernel, portable
-from keepsight.pose import Pose, shared_length
-
-portable(shared_length)
-overlap = portable(Pose.overlap)
-share_inside = portable(Pose.share_inside)
-margin = portable(Pose.margin)
+import keepsight.portable  # noqa: F401 (for the methods of a pose)
+from keepsight.native.jit import kernel
+from keepsight.pose import Pose
 
 
 class Affine(NamedTuple):
@@ -37,11 +33,6 @@ def on_ring(pose: Pose, distance: float, turns: float) -> Pose:
     """Moved by a distance in boxes, in a direction given as a share of a full turn."""
     bearing = 2 * math.pi * turns
     return moved(pose, distance * math.cos(bearing), distance * math.sin(bearing))
-
-
-@kernel
-def scaled(pose: Pose, wider: float, taller: float) -> Pose:
-    return Pose(pose.x, pose.y, pose.width * wider, pose.height * taller, pose.angle)
 
 
 @kernel

@@ -19,12 +19,11 @@ from keepsight.fssl_ct.gaussians import (
 )
 from keepsight.fssl_ct.integral import Reader, integrate_grey, make_reader, read
 from keepsight.fssl_ct.params import FsslCtParams
-from keepsight.model import PaperModel, spread_after
+from keepsight.model import PaperModel
 from keepsight.native.arrays import Floats1, Floats2, Floats3, Pixels, RandomState, Words1
 from keepsight.native.jit import entry, kernel
 from keepsight.native.rng import uniform
 from keepsight.pose import Pose
-from keepsight.target import TargetState
 
 _TARGET_RADIUS = 4
 _BACKGROUND_GAP = 8
@@ -184,10 +183,10 @@ class PaperTracker(PaperModel):
         )
         step(self._state, pixels, pose, 1.0, True)
 
-    def region(self, target: TargetState, elapsed: int) -> Pose:
+    def region(self, pose: Pose, spread: float) -> Pose:
         radius, coarse_step, outer = self._state.radii
-        margin = radius * spread_after(elapsed) + coarse_step + outer
-        x, y, width, height, _ = target.pose
+        margin = radius * spread + coarse_step + outer
+        x, y, width, height, _ = pose
         return Pose(x, y, width + 2 * margin, height + 2 * margin, 0.0)
 
     def step(self, pixels: Pixels, pose: Pose, spread: float) -> tuple[Pose, float]:

@@ -4,11 +4,14 @@ They are fitted to the trackers' own successes and failures, by `training/calibr
 """
 
 import math
-import operator
 from typing import NamedTuple
+
+import numpy as np
 
 from keepsight.boxes.weights import read_weights
 from keepsight.longterm.evidence import Evidence
+from keepsight.native.arrays import Floats1
+from keepsight.native.jit import kernel
 
 
 class HeldEvidence(NamedTuple):
@@ -29,12 +32,15 @@ INPUTS = {
 """The name of each classifier's weights, and how many fields of its evidence it reads."""
 
 
-class Classifier:
-    """Logistic regression. Its weights are one for each field that it reads, and then the bias."""
+def read_classifier(name: str) -> Floats1:
+    """One weight for each field that it reads, and then the bias."""
+    return read_weights(name, (INPUTS[name] + 1,))
 
-    def __init__(self, name: str) -> None:
-        *self._weights, self._bias = read_weights(name, (INPUTS[name] + 1,)).tolist()
 
-    def __call__(self, evidence: tuple[float, ...]) -> float:
-        logit = sum(map(operator.mul, self._weights, evidence), self._bias)
-        return 1 / (1 + math.exp(min(-logit, 50.0)))
+@kernel
+def classify(weights: Floats1, evidence: tuple[float, ...]) -> float:
+    """Logistic regression."""
+    logit = np.float64(weights[-1])
+    for i in range(len(weights) - 1):
+        logit += weights[i] * evidence[i]
+    return 1 / (1 + math.exp(min(-float(logit), 50.0)))

@@ -3,23 +3,14 @@
 import math
 from typing import NamedTuple
 
-from keepsight.boxes.network import Verdict
-from keepsight.features.extraction import standing_out
-from keepsight.features.feature_map import FeatureMap
-from keepsight.features.grids import margin, overlap, share_inside
-from keepsight.longterm.distractors import nearest
-from keepsight.longterm.prediction import Prediction, distance_from
-from keepsight.longterm.templates import Appearance, Similarity, compare
-from keepsight.native.arrays import Bytes2, Doubles1, Floats2
-from keepsight.native.jit import brief_entry, lean, portable
-from keepsight.pose import Pose
-from keepsight.target import Track
-
-TURNING_BACK = 0.4  # in boxes: a match this far off a leaving target's path counts as a return
-LEFT_ABSENCE = 20  # frames of absence that leaving the picture counts as
+from keepsight.boxes.estimator import Fit
+from keepsight.longterm.prediction import Prediction
+from keepsight.longterm.templates import Similarity
+from keepsight.native.arrays import Doubles1
+from keepsight.native.jit import kernel, lean
+from keepsight.target import TargetState
 
 # Beyond these, more makes no difference to the evidence.
-LONGEST_ABSENCE = 100  # frames
 FURTHEST, WELL_INSIDE = 30.0, 4.0  # boxes from the predicted place, and from the frame's edge
 RELATIVE_RANGE = 0.1, 1.2  # a score or similarity over its usual value
 UNLIKE_DISTRACTORS = 0.3  # how much less a match is like them than like the recent template
@@ -79,81 +70,58 @@ class Evidence(NamedTuple):
     error: float
 
 
-class Memory(NamedTuple):
-    """All that a match is measured against."""
+class Usual(NamedTuple):
+    """What a target's own matches have been like."""
 
-    templates: Floats2
-    palettes: Floats2
-    distractors: Bytes2
-    histograms: Floats2
-    usual_match: Doubles1
+    match: Doubles1
     """The score, and the similarity to the recent template."""
-    usual_cues: Doubles1
+    cues: Doubles1
     """Colour, motion, and the network's overlap."""
     last_strength: Doubles1
-    probation: Doubles1
-    """The absence that preceded it, and the frames of it that remain."""
 
 
-class Findings(NamedTuple):
-    appearance: Appearance
-    similarity: Similarity
-    evidence: Evidence
-    distractor: tuple[int, float]
-    """The one that is most like the match, and their similarity."""
-    absence: float
-    """Frames for which the target has been missing, or had been if it is on probation."""
-    away: bool
-    """Whether the target has left the picture, so that a match would be its return."""
-
-
-@brief_entry
-def examine(
-    memory: Memory,
-    feature_map: FeatureMap,
-    pose: Pose,
+@kernel
+def gather_evidence(
+    usual: Usual,
+    fit: Fit,
     score: float,
-    verdict: Verdict,
+    similarity: Similarity,
+    distractor: float,
+    standing_out: tuple[float, float, float],
     prediction: Prediction,
-    track: Track,
-) -> Findings:
-    appearance, similarity = compare(memory.templates, memory.palettes, feature_map, pose)
-    distractor = nearest(memory.distractors, appearance.descriptor)
-    colour, motion, scene = standing_out(memory.histograms, feature_map.cues, pose)
-    usual_colour, usual_motion, usual_overlap = memory.usual_cues
-    relative_score = _relative(score, memory.usual_match[0])
-    relative_similarity = _relative(similarity.recent, memory.usual_match[1])
-    distance, frame, (wide, tall) = (
-        distance_from(prediction, pose),
-        track.frame,
-        prediction.steady_size,
-    )
-    away = prediction.leaving and (track.misses > 0 or distance > TURNING_BACK)
-    absence = min(track.misses + max(memory.probation[0], LEFT_ABSENCE * away), LONGEST_ABSENCE)
-    unbroken = not (away or track.misses > 0)
-    followed = unbroken or overlap(pose, prediction.last) > 0
-    evidence = Evidence(
+    target: TargetState,
+    absence: float,
+    away: bool,
+) -> Evidence:
+    """`away` says that the target has left the picture, so that a match would be its return."""
+    pose, verdict, frame, (wide, tall) = fit.pose, fit.verdict, target.frame, prediction.steady_size
+    (colour, motion, scene), (usual_colour, usual_motion, usual_overlap) = standing_out, usual.cues
+    relative_score = _relative(score, usual.match[0])
+    relative_similarity = _relative(similarity.recent, usual.match[1])
+    unbroken = not (away or target.misses > 0)
+    followed = unbroken or pose.overlap(prediction.last) > 0
+    return Evidence(
         relative_score=relative_score,
         relative_similarity=relative_similarity,
-        sudden_fall=min(strength(relative_score, relative_similarity) - memory.last_strength[0], 0),
+        sudden_fall=min(strength(relative_score, relative_similarity) - usual.last_strength[0], 0),
         recent=similarity.recent,
         trusted=similarity.trusted,
         first=similarity.first,
         recent_colours=similarity.recent_colours,
         first_colours=similarity.first_colours,
         drift=max(similarity.recent - similarity.trusted, 0.0),
-        distractor=max(distractor[1] - similarity.recent, -UNLIKE_DISTRACTORS),
+        distractor=max(distractor - similarity.recent, -UNLIKE_DISTRACTORS),
         colour=colour,
         colour_fall=min(colour - usual_colour, 0.0),
         motion=motion,
         motion_fall=min(motion - usual_motion, 0.0),
         motion_rise=max(motion - usual_motion, 0.0),
         scene=scene,
-        inside=share_inside(pose, frame),
-        last_inside=share_inside(track.pose, frame),
-        margin=math.log1p(min(margin(pose, frame), WELL_INSIDE)),
-        last_margin=math.log1p(min(margin(track.pose, frame), WELL_INSIDE)),
-        distance=math.log1p(min(distance, FURTHEST)),
+        inside=pose.share_inside(frame),
+        last_inside=target.pose.share_inside(frame),
+        margin=math.log1p(min(pose.margin(frame), WELL_INSIDE)),
+        last_margin=math.log1p(min(target.pose.margin(frame), WELL_INSIDE)),
+        distance=math.log1p(min(prediction.distance(pose), FURTHEST)),
         resize=abs(math.log(pose.width * pose.height / (wide * tall))),
         unbroken=1.0 * unbroken,
         followed=1.0 * followed,
@@ -165,7 +133,6 @@ def examine(
         visibility=verdict.visibility,
         error=verdict.error,
     )
-    return Findings(appearance, similarity, evidence, distractor, absence, away)
 
 
 @lean
@@ -173,7 +140,7 @@ def _relative(value: float, usual: float) -> float:
     return math.log(min(max(value / usual, RELATIVE_RANGE[0]), RELATIVE_RANGE[1]))
 
 
-@portable
+@lean
 def strength(relative_score: float, relative_similarity: float) -> float:
     """1 for a match as good as usual by both measures."""
     return min(math.exp((relative_score + relative_similarity) / 2), 1.0)

@@ -6,13 +6,14 @@ from typing import NamedTuple
 from keepsight.boxes.crops import PLACES
 from keepsight.features.cues import CELLS
 from keepsight.features.feature_map import GRID
-from keepsight.features.grids import scaled, share_inside
+from keepsight.geometry import Window
 from keepsight.model import Store, spread_after
 from keepsight.native.arrays import Doubles1
-from keepsight.native.jit import brief_entry, lean, portable
+from keepsight.native.jit import kernel, lean, subroutine
+from keepsight.native.structs import Struct
 from keepsight.params import Params
 from keepsight.pose import Pose
-from keepsight.target import OVERHANG, TargetState, Track
+from keepsight.target import OVERHANG, TargetState, clamp
 
 MOMENTUM = 0.7  # the share of its velocity that a target is expected to keep; many stop or turn
 COASTING = 8  # frames for which a hidden target is expected to go on along its path
@@ -46,105 +47,101 @@ class Prediction(NamedTuple):
     """Whether the last accepted box was on its way out of the frame."""
     steady_size: tuple[float, float]
     """As it was some frames before, when an occluder had not yet spoiled it."""
-    region: Pose
+    window: Window
     """The search window, with room around it for re-detection."""
 
+    @lean
     def distance(self, pose: Pose) -> float:
         """In boxes."""
         x, y, width, height, _ = self.pose
         return math.hypot(pose.x - x, pose.y - y) / math.sqrt(width * height)
 
 
-distance_from = portable(Prediction.distance)
-portable(spread_after)
-
-
-class State(NamedTuple):
+class MotionModel(Struct):
     """Places and sizes are stored as shares of the frame, so that they survive a resize."""
 
-    reach: float
-    recover: bool
-    surprise: Doubles1
-    steady_size: Doubles1
-    lead: Doubles1
+    _reach: float
+    _recover: bool
+    _surprise: Doubles1
+    _steady_size: Doubles1
+    _lead: Doubles1
 
-
-class MotionModel:
     def __init__(self, params: Params, store: Store) -> None:
+        self._reach, self._recover = params.search_reach, params.recover
         self._surprise = store.allocate("surprise", (1,), 0, 2, "f8")
         self._steady_size = store.allocate("steady_size", (2,), 0, 1, "f8")
         self._lead = store.allocate("lead", (5,), 0, 1, "f8")
-        self._state = State(
-            params.search_reach, params.recover, self._surprise, self._steady_size, self._lead
+
+    @subroutine
+    def predict(self, target: TargetState, elapsed: int) -> Prediction:
+        (width, height), misses = target.frame, target.misses
+        pose = _coasted(target, MOMENTUM * min(misses + elapsed, COASTING))
+        aim, last, confidence = pose, target.pose, target.confidence
+        spread = self._spread(target, elapsed)
+        window = target.window(self._region(target, pose, spread, elapsed))
+        proximity = 1 / max(spread, 1.0) ** 2 / (1 + WANDERING * min(misses, COASTING))
+        if misses:
+            across, down, wide, tall, confidence = self._lead
+            wide, tall = max(wide * width, 1.0), max(tall * height, 1.0)
+            last = Pose(across * width, down * height, wide, tall, pose.angle)
+            if confidence >= (LOST_LEAD_FLOOR if target.lost else LEAD_FLOOR):
+                aim = last
+                if misses > 1:
+                    spread = proximity = 1.0
+        wide, tall = self._steady_size
+        steady = (max(wide * width, 1.0), max(tall * height, 1.0)) if wide else (pose[2], pose[3])
+        cells = _cells(aim, self._reach * spread)
+        leaving = _coasted(target, LEAVING_FRAMES).share_inside(target.frame) < LEAVING
+        return Prediction(
+            elapsed, pose, cells, proximity, aim, last, confidence, leaving, steady, window
         )
 
-    def predict(self, target: TargetState, elapsed: int) -> Prediction:
-        return _predict(self._state, target.track(), elapsed)
-
+    @kernel
     def first_cells(self, pose: Pose) -> tuple[int, int]:
-        return _cells(pose, self._state.reach)
+        return _cells(pose, self._reach)
 
-    def accept(self, target: TargetState, pose: Pose, prediction: Prediction) -> None:
+    @kernel
+    def accept(self, target: TargetState, pose: Pose, prediction: Prediction) -> TargetState:
         distance, elapsed = prediction.distance(pose), prediction.elapsed
         surprise = min(distance / spread_after(elapsed + target.misses), 2.0)
         rate = max(SURPRISE_RATE, 1 / (target.hits + 1))
-        self._surprise[0] += rate * (surprise - self._surprise.item())
-        target.accept(
-            pose, elapsed, overhang=OVERHANG, jumped=target.misses > 0 and distance > JUMP
-        )
+        self._surprise[0] = clamp(self._surprise[0] * (1 - rate) + surprise * rate, 0.0, 2.0)
+        target = target.accepted(pose, elapsed, OVERHANG, target.misses > 0 and distance > JUMP)
         (wide, tall), (width, height) = prediction.steady_size, target.frame
         self._steady_size[0] = min((wide + SIZE_RATE * (target.pose.width - wide)) / width, 1.0)
         self._steady_size[1] = min((tall + SIZE_RATE * (target.pose.height - tall)) / height, 1.0)
+        return target
 
+    @kernel
     def hold(
         self, target: TargetState, best: Pose, confidence: float, prediction: Prediction
-    ) -> None:
+    ) -> TargetState:
         """`best` is the match that was refused."""
-        target.hold(prediction.elapsed, left=prediction.leaving)
-        width, height = target.frame
-        shares = best.x / width, best.y / height, best.width / width, best.height / height
-        self._lead[:4] = [min(max(share, 0.0), 1.0) for share in shares]
+        for i in range(4):
+            self._lead[i] = clamp(best[i] / target.frame[i % 2], 0.0, 1.0)
         self._lead[4] = confidence
+        return target.held(prediction.elapsed, prediction.leaving)
 
+    @lean
+    def _region(self, target: TargetState, pose: Pose, spread: float, elapsed: int) -> Pose:
+        width, height = target.frame
+        if target.lost and self._recover:
+            return Pose(width / 2, height / 2, float(width), float(height), 0.0)
+        wandered = spread_after(WIDENING * target.misses + elapsed)
+        rows, columns = _cells(pose, self._reach * max(spread, wandered))
+        least = 2 * CAMERA_REACH * min(width, height) * wandered * self._recover
+        wider = max(columns / CELLS, 1 + least / pose.width)
+        return pose.enlarged(wider, max(rows / CELLS, 1 + least / pose.height))
 
-@brief_entry
-def _predict(state: State, track: Track, elapsed: int) -> Prediction:
-    (width, height), misses = track.frame, track.misses
-    pose = _coasted(track, MOMENTUM * min(misses + elapsed, COASTING))
-    aim, last, confidence = pose, track.pose, track.confidence
-    spread = _spread(state, track, elapsed)
-    region = _region(state, track, pose, spread, elapsed)
-    proximity = 1 / max(spread, 1.0) ** 2 / (1 + WANDERING * min(misses, COASTING))
-    if misses:
-        across, down, wide, tall, confidence = state.lead
-        wide, tall = max(wide * width, 1.0), max(tall * height, 1.0)
-        last = Pose(across * width, down * height, wide, tall, pose.angle)
-        if confidence >= (LOST_LEAD_FLOOR if track.lost else LEAD_FLOOR):
-            aim = last
-            if misses > 1:
-                spread = proximity = 1.0
-    wide, tall = state.steady_size
-    steady = (max(wide * width, 1.0), max(tall * height, 1.0)) if wide else (pose[2], pose[3])
-    cells = _cells(aim, state.reach * spread)
-    leaving = share_inside(_coasted(track, LEAVING_FRAMES), track.frame) < LEAVING
-    return Prediction(
-        elapsed, pose, cells, proximity, aim, last, confidence, leaving, steady, region
-    )
+    @lean
+    def _spread(self, target: TargetState, elapsed: int) -> float:
+        """Without re-detection to fall back on, or before it knows the target, it never narrows."""
+        least = SPREADS[0] if self._recover and target.hits > 3 and not target.misses else 1.0
+        spread = max(self._surprise[0] / USUAL_SURPRISE, least) * spread_after(elapsed)
+        return float(min(spread, max(SPREADS[1], spread_after(elapsed))))
 
 
 @lean
-def _region(state: State, track: Track, pose: Pose, spread: float, elapsed: int) -> Pose:
-    width, height = track.frame
-    if track.lost and state.recover:
-        return Pose(width / 2, height / 2, float(width), float(height), 0.0)
-    wandered = spread_after(WIDENING * track.misses + elapsed)
-    rows, columns = _cells(pose, state.reach * max(spread, wandered))
-    least = 2 * CAMERA_REACH * min(width, height) * wandered * state.recover
-    wider = max(columns / CELLS, 1 + least / pose.width)
-    return scaled(pose, wider, max(rows / CELLS, 1 + least / pose.height))
-
-
-@portable
 def _cells(pose: Pose, reach: float) -> tuple[int, int]:
     """Rows and columns of a window whose margin, `reach` boxes, is as many pixels each way."""
     tallness = min(max(math.sqrt(pose.height / pose.width), 0.5), 2.0)
@@ -153,17 +150,9 @@ def _cells(pose: Pose, reach: float) -> tuple[int, int]:
 
 
 @lean
-def _spread(state: State, track: Track, elapsed: int) -> float:
-    """Without re-detection to fall back on, or before it knows the target, it never narrows."""
-    least = SPREADS[0] if state.recover and track.hits > 3 and not track.misses else 1.0
-    spread = max(state.surprise[0] / USUAL_SURPRISE, least) * spread_after(elapsed)
-    return float(min(spread, max(SPREADS[1], spread_after(elapsed))))
-
-
-@lean
-def _coasted(track: Track, frames: float) -> Pose:
+def _coasted(target: TargetState, frames: float) -> Pose:
     """It stops at the edge of the frame."""
-    (width, height), (x, y, wide, tall, angle) = track.frame, track.pose
-    x = min(max(x + track.velocity[0] * width * frames, min(x, 0.0)), max(x, float(width)))
-    y = min(max(y + track.velocity[1] * height * frames, min(y, 0.0)), max(y, float(height)))
+    (width, height), (x, y, wide, tall, angle) = target.frame, target.pose
+    x = min(max(x + target.velocity[0] * width * frames, min(x, 0.0)), max(x, float(width)))
+    y = min(max(y + target.velocity[1] * height * frames, min(y, 0.0)), max(y, float(height)))
     return Pose(x, y, wide, tall, angle)

@@ -1,8 +1,6 @@
 """The stage that looks further afield, at half the resolution and a bounded cost a frame."""
 
 import math
-from bisect import bisect
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -18,14 +16,14 @@ from keepsight.longterm.prediction import Prediction
 from keepsight.longterm.templates import Templates, as_filter, blend, descriptor_at
 from keepsight.longterm.verification import Match
 from keepsight.model import Store
-from keepsight.native.arrays import Floats1, Floats2
-from keepsight.native.jit import entry
-from keepsight.native.vectors import dot
+from keepsight.native.arrays import Counts1, Floats2
+from keepsight.native.jit import kernel, lean, subroutine
+from keepsight.native.structs import Struct
+from keepsight.native.vectors import copy, dot
 from keepsight.params import Params
 from keepsight.pose import Pose
-from keepsight.result import Status
 from keepsight.target import MAX_COUNT, TargetState
-from keepsight.view import View
+from keepsight.view import Views
 
 DOUBT = 0.75  # a confidence under which the window is searched for a better match
 DOUBT_EVERY = 4  # once in so many frames
@@ -46,13 +44,26 @@ FOREGROUND = 2.0  # how much colour counts beside the template in that response
 COLOUR_MERIT = 0.5  # and in a candidate's merit
 
 
-class Candidate(NamedTuple):
-    merit: float
-    pose: Pose
-    descriptor: Floats1
+class Candidates(NamedTuple):
+    places: Floats2
+    """The merit, x and y of each."""
+    descriptors: Floats2
+    box: Pose
+
+    @lean
+    def get(self, index: int) -> tuple[float, Pose]:
+        """Its merit and pose."""
+        (merit, x, y), (_, _, width, height, angle) = self.places[index], self.box
+        return np.float64(merit), Pose(np.float64(x), np.float64(y), width, height, angle)
 
 
-class Redetector:
+class Redetector(Struct):
+    _enabled: bool
+    _extractor: FeatureExtractor
+    _templates: Templates
+    _distractors: Distractors
+    _turn: Counts1
+
     def __init__(
         self,
         params: Params,
@@ -65,8 +76,9 @@ class Redetector:
         self._extractor, self._templates, self._distractors = extractor, templates, distractors
         self._turn = store.allocate("sweep_turn", (1,), 0, MAX_COUNT, np.uint64)
 
+    @kernel
     def propose(
-        self, view: View, match: Match, prediction: Prediction, target: TargetState
+        self, views: Views, match: Match, prediction: Prediction, target: TargetState
     ) -> Pose | None:
         """A place that deserves a close look, if `match` is in doubt.
 
@@ -74,96 +86,106 @@ class Redetector:
         """
         if not self._enabled or (match.confidence > DOUBT and not target.misses):
             return None
-        turn, lost = self._turn.item(), target.status is Status.LOST
         if not target.misses and match.confidence > SERIOUS_DOUBT and target.hits % DOUBT_EVERY:
             return None
-        likely = Pose(*prediction.pose[:2], *prediction.steady_size, prediction.pose.angle)
-        if lost and turn % LIKELY_EVERY:
-            candidates = self._sweep(view, likely, target.frame, turn - turn // LIKELY_EVERY)
+        (x, y, _, _, angle), (width, height) = prediction.pose, prediction.steady_size
+        likely, turn = Pose(x, y, width, height, angle), np.int64(self._turn[0])
+        if target.lost and turn % LIKELY_EVERY:
+            candidates = self._sweep(views, likely, target.frame, int(turn - turn // LIKELY_EVERY))
         else:
-            candidates = self._search(view, likely, math.inf, math.inf)
-        merit, place = -math.inf, None
-        for each in candidates:
-            known = max(self._distractors.nearest(each.descriptor)[1] - FAMILIAR, 0.0)
-            if each.merit - known > merit and each.pose.overlap(match.fit.pose) < SAME_PLACE:
-                merit, place = each.merit - known, each.pose
-        return place if merit > LEAST_MERIT else None
+            candidates = self._search(views, likely, math.inf, math.inf)
+        best, place = -math.inf, likely
+        for index in range(PEAKS):
+            merit, pose = candidates.get(index)
+            _, known = self._distractors.nearest(candidates.descriptors[index])
+            merit -= max(known - FAMILIAR, 0.0)
+            if merit > best and pose.overlap(match.fit.pose) < SAME_PLACE:
+                best, place = merit, pose
+        return place if best > LEAST_MERIT else None
 
-    def advance(self, refused: list[Match], target: TargetState) -> None:
-        """End a turn. They are counted, not frames, so that skipping frames skips no tile."""
-        for match in refused:
-            threat = STRANGER_THREAT + match.similarity.recent
-            if match.stranger and self._distractors.has_room_for(threat):
-                self._distractors.learn(
-                    match.appearance.descriptor, match.fit.pose, target.frame, threat
-                )
-        self._turn[0] = (self._turn.item() + 1) % MAX_COUNT
+    @kernel
+    def note_refusal(self, match: Match, frame: Size) -> None:
+        threat = STRANGER_THREAT + match.similarity.recent
+        if match.stranger and self._distractors.has_room_for(threat):
+            self._distractors.learn(match.appearance.descriptor, match.fit.pose, frame, threat)
 
-    def start(self, view: View, pose: Pose, frame: Size) -> None:
+    @kernel
+    def end_turn(self) -> None:
+        """Turns are counted, not frames, so that skipping frames skips no tile."""
+        self._turn[0] = (np.int64(self._turn[0]) + 1) % MAX_COUNT
+
+    @kernel
+    def start(self, views: Views, pose: Pose, frame: Size) -> None:
         """Note the look-alikes in the first frame's tiles nearest to the target."""
-        rows, columns = _tiling(pose, frame)
+        (rows, columns), left = _tiling(pose, frame), FIRST_TILES * self._enabled
         row, column = int(pose.y / frame.height * rows), int(pose.x / frame.width * columns)
-        near = sorted(
-            (abs(y - row) + abs(x - column), y * columns + x)
-            for y in range(max(row - 1, 0), min(row + 2, rows))
-            for x in range(max(column - 2, 0), min(column + 3, columns))
-        )
-        for _, index in near[: FIRST_TILES * self._enabled]:
-            self._note(view, self._search_tile(view, pose, frame, index), pose, frame)
+        for steps in range(4):
+            for y in range(max(row - 1, 0), min(row + 2, rows)):
+                for x in range(max(column - 2, 0), min(column + 3, columns)):
+                    if left and abs(y - row) + abs(x - column) == steps:
+                        candidates = self._search_tile(views, pose, frame, y * columns + x)
+                        self._note(views, candidates, pose, frame)
+                        left -= 1
 
-    def learn(self, view: View, target: TargetState) -> None:
+    @kernel
+    def learn(self, views: Views, target: TargetState) -> None:
         if self._enabled and target.hits % SURVEY_EVERY == 0:
-            self._note(
-                view, self._search(view, target.pose, math.inf, math.inf), target.pose, target.frame
-            )
+            candidates = self._search(views, target.pose, math.inf, math.inf)
+            self._note(views, candidates, target.pose, target.frame)
 
-    def _note(self, view: View, candidates: list[Candidate], target: Pose, frame: Size) -> None:
+    @subroutine
+    def _note(self, views: Views, candidates: Candidates, target: Pose, frame: Size) -> None:
         """They are described at full resolution, as the matches that they will be compared with."""
-        for merit, pose, _ in candidates:
+        for index in range(PEAKS):
+            merit, pose = candidates.get(index)
             if pose.overlap(target) < APART and self._distractors.has_room_for(merit):
-                feature_map = self._extractor.extract(self._extractor.sample(view, pose, GLANCE))
-                self._distractors.learn(
-                    self._templates.compare(feature_map, pose)[0].descriptor, pose, frame, merit
-                )
+                feature_map = self._extractor.extract(self._extractor.sample(views, pose, GLANCE))
+                self._distractors.learn(descriptor_at(feature_map, pose), pose, frame, merit)
 
-    def _search(self, view: View, pose: Pose, across: float, down: float) -> list[Candidate]:
+    @subroutine
+    def _search(self, views: Views, pose: Pose, across: float, down: float) -> Candidates:
         """Boxes like `pose` whose centres lie in the view, and within some pixels of its own."""
-        left, top, width, height = view.window
+        left, top, width, height = views.wide.window()
         x, columns = _span(pose.x, min(across, TILE / 2 * pose.width), left, width, pose.width)
         y, rows = _span(pose.y, min(down, TILE / 2 * pose.height), top, height, pose.height)
         doubled = Pose(x, y, 2 * pose.width, 2 * pose.height, pose.angle)
-        feature_map = self._extractor.extract(
-            self._extractor.sample(view, doubled, (rows, columns))
-        )
-        places, descriptors = _best_places(self._templates.descriptors, feature_map, pose)
-        return [
-            Candidate(merit, Pose(x, y, *pose[2:]), descriptor)
-            for (merit, x, y), descriptor in zip(places.tolist(), descriptors, strict=True)
-        ]
+        cues = self._extractor.sample(views, doubled, (rows, columns))
+        return _best_places(self._templates.descriptors, self._extractor.extract(cues), pose)
 
-    def _sweep(self, view: View, pose: Pose, frame: Size, turn: int) -> list[Candidate]:
+    @kernel
+    def _sweep(self, views: Views, pose: Pose, frame: Size, turn: int) -> Candidates:
         """Turns go through every tile at each size."""
-        sizes = [pose.enlarged(scale, scale) for scale in SCALES]
-        ends = list(accumulate(math.prod(_tiling(size, frame)) for size in sizes))
-        index = turn % ends[-1]
-        size = bisect(ends, index)
-        return self._search_tile(view, sizes[size], frame, ends[size] - 1 - index)
+        tiles = 0
+        for scale in SCALES:
+            tiles += _count_tiles(pose.enlarged(scale, scale), frame)
+        index = turn % tiles
+        for scale in SCALES:
+            size = pose.enlarged(scale, scale)
+            index -= _count_tiles(size, frame)
+            if index < 0:
+                break
+        return self._search_tile(views, size, frame, -1 - index)
 
-    def _search_tile(self, view: View, size: Pose, frame: Size, index: int) -> list[Candidate]:
+    @kernel
+    def _search_tile(self, views: Views, size: Pose, frame: Size, index: int) -> Candidates:
         rows, columns = _tiling(size, frame)
-        (row, column), across, down = (
-            divmod(index, columns),
-            frame.width / columns,
-            frame.height / rows,
-        )
-        centre = Pose((column + 0.5) * across, (row + 0.5) * down, size.width, size.height, 0.0)
-        return self._search(view, centre, across / 2, down / 2)
+        across, down = frame.width / columns, frame.height / rows
+        x, y = (index % columns + 0.5) * across, (index // columns + 0.5) * down
+        return self._search(views, Pose(x, y, size.width, size.height, 0.0), across / 2, down / 2)
 
 
+@lean
 def _tiling(size: Pose, frame: Size) -> tuple[int, int]:
     return math.ceil(frame.height / TILE / size.height), math.ceil(frame.width / TILE / size.width)
 
 
+@lean
+def _count_tiles(size: Pose, frame: Size) -> int:
+    rows, columns = _tiling(size, frame)
+    return rows * columns
+
+
+@lean
 def _span(centre: float, reach: float, start: int, length: int, size: float) -> tuple[float, int]:
     """The middle of the stretch to search along one axis, and its cells at half resolution."""
     low = min(max(centre - reach, start), start + length)
@@ -171,9 +193,9 @@ def _span(centre: float, reach: float, start: int, length: int, size: float) -> 
     return (low + high) / 2, GRID // 2 + max(math.ceil((high - low) / size * CELLS / 2), 2)
 
 
-@entry
-def _best_places(templates: Floats2, feature_map: FeatureMap, box: Pose) -> tuple[Floats2, Floats2]:
-    """The merit, x and y of the best places, and their descriptors. A node stands for a cell."""
+@kernel
+def _best_places(templates: Floats2, feature_map: FeatureMap, box: Pose) -> Candidates:
+    """A node stands for a cell."""
     wanted, (rows, columns, _) = blend(templates), feature_map.channels.shape
     scores = correlate(feature_map.channels.reshape(-1), rows, columns, as_filter(wanted))
     contrasts = np.empty(scores.shape, np.float32)
@@ -193,6 +215,5 @@ def _best_places(templates: Floats2, feature_map: FeatureMap, box: Pose) -> tupl
         descriptor = descriptor_at(feature_map, Pose(at.x, at.y, box.width, box.height, box.angle))
         places[peak, 0] = dot(descriptor, wanted) + COLOUR_MERIT * contrasts[y, x]
         places[peak, 1], places[peak, 2] = at.x, at.y
-        for i in range(len(descriptor)):
-            descriptors[peak, i] = descriptor[i]
-    return places, descriptors
+        copy(descriptors[peak], descriptor)
+    return Candidates(places, descriptors, box)

@@ -6,11 +6,13 @@ from keepsight.boxes.estimator import Fit
 from keepsight.features.colour import opponent_colours
 from keepsight.features.sampling import resample
 from keepsight.model import Store
-from keepsight.native.arrays import Floats2, Pixels
-from keepsight.native.jit import entry
+from keepsight.native.arrays import Floats2
+from keepsight.native.jit import kernel, lean, subroutine
+from keepsight.native.structs import Struct
+from keepsight.native.vectors import copy
 from keepsight.pose import Pose
 from keepsight.target import TargetState
-from keepsight.view import View
+from keepsight.view import Views
 
 CHANGE = 0.03  # of the target's contrast: what a shift by about a 300th of its size makes
 NOISE = 0.3  # of its contrast: more than this is not taken for noise
@@ -21,43 +23,48 @@ CALM = 0.015  # in boxes a frame: a box that moves or is corrected less may come
 _NONE = 2  # marks that there is no thumbnail
 
 
-class Stillness:
+class Stillness(Struct):
+    _thumbnail: Floats2
+
     def __init__(self, store: Store) -> None:
         self._thumbnail = store.allocate("thumbnail", (SIDE, SIDE), 0, 2)
 
-    def start(self, view: View, pose: Pose) -> None:
-        _compare(self._thumbnail, *_area(view, pose), True)
+    @kernel
+    def start(self, views: Views, pose: Pose) -> None:
+        copy(self._thumbnail, _thumbnail_of(views, pose))
 
-    def holds(self, view: View, target: TargetState) -> bool:
-        if target.misses or self._thumbnail.item(0) == _NONE:
+    @kernel
+    def holds(self, views: Views, target: TargetState) -> bool:
+        if target.misses or self._thumbnail[0, 0] == _NONE:
             return False
-        return _compare(self._thumbnail, *_area(view, target.pose), False)
+        return _differ_by_noise(self._thumbnail, _thumbnail_of(views, target.pose))
 
-    def learn(self, view: View, target: TargetState, fit: Fit) -> None:
+    @kernel
+    def learn(self, views: Views, target: TargetState, fit: Fit) -> None:
         """A box that is still moving, or still being corrected, may not rest yet."""
         (across, down), (width, height), pose = target.velocity, target.frame, target.pose
         speed = max(abs(across) * width / pose.width, abs(down) * height / pose.height)
-        if speed < CALM and fit.is_within(CALM):
-            self.start(view, pose)
+        if speed < CALM and fit.correction < CALM:
+            self.start(views, pose)
         else:
             self.forget()
 
+    @kernel
     def forget(self) -> None:
         self._thumbnail[0, 0] = _NONE
 
 
-def _area(view: View, pose: Pose) -> tuple[Pixels, tuple[float, float], Pose]:
-    view = view.sharpest(pose, CONTEXT, CONTEXT)
-    (x, y, width, height, angle), (left, top) = pose, view.corner
-    return view.pixels, view.step, Pose(x - left, y - top, width * CONTEXT, height * CONTEXT, angle)
+@subroutine
+def _thumbnail_of(views: Views, pose: Pose) -> Floats2:
+    pixels, (left, top), step = views.sharpest(pose, CONTEXT, CONTEXT)
+    area = pose.shifted(-left, -top).enlarged(CONTEXT, CONTEXT)
+    brightness: Floats2 = opponent_colours(resample(pixels, step, area, 2 * SIDE, 2 * SIDE))[0]
+    return brightness
 
 
-@entry
-def _compare(
-    thumbnail: Floats2, pixels: Pixels, step: tuple[float, float], area: Pose, replace: bool
-) -> bool:
+@lean
+def _differ_by_noise(thumbnail: Floats2, now: Floats2) -> bool:
     """Noise differs from node to node, so only a real change correlates between neighbours."""
-    now = opponent_colours(resample(pixels, step, area, 2 * SIDE, 2 * SIDE))[0]
     mean = square = change = shared = float32(0)
     for y in range(SIDE - 1):
         for x in range(SIDE - 1):
@@ -67,9 +74,5 @@ def _compare(
             square += now[y, x] * now[y, x]
             change += here * here
             shared += here * beside * float32(0.5)
-    if replace:
-        for y in range(SIDE):
-            for x in range(SIDE):
-                thumbnail[y, x] = now[y, x]
     contrast = square - mean * mean / (SIDE - 1) ** 2 + 1e-4
     return bool(change < NOISE**2 * contrast and shared < CHANGE**2 * contrast + CHANCE * change)

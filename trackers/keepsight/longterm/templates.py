@@ -17,12 +17,13 @@ from keepsight.features.feature_map import (
     sample_cells,
     standardise,
 )
-from keepsight.features.grids import scaled, vertex
+from keepsight.features.grids import vertex
 from keepsight.model import Store
-from keepsight.native.arrays import Floats1, Floats2
-from keepsight.native.jit import brief_entry, kernel, lean
+from keepsight.native.arrays import Doubles1, Floats1, Floats2
+from keepsight.native.jit import kernel, lean, subroutine
 from keepsight.native.simd import LANES, load, store
-from keepsight.native.vectors import dot, mix
+from keepsight.native.structs import Struct
+from keepsight.native.vectors import copy, dot, mix
 from keepsight.params import Params
 from keepsight.pose import Pose
 
@@ -55,41 +56,70 @@ class Similarity(NamedTuple):
     """This and the next are Bhattacharyya coefficients of the colours in the box."""
     first_colours: float
 
-    @property
+    @lean
     def rigidity(self) -> float:
         """From 0 to 1: how surely the target has kept its shape."""
         return _ramp(self.recent, *RIGID)
 
-    @property
+    @lean
     def trust(self) -> float:
         """From 0 to 1: how far long-term memories may learn from the match."""
         return _ramp(self.trusted, *TRUSTWORTHY)
 
 
-class Templates:
+class Templates(Struct):
     """Three descriptors: of recent frames, of those that were beyond doubt, and of the first."""
+
+    descriptors: Floats2
+    _palettes: Floats2
+    """Recent, and first."""
+    _first_aspect: Doubles1
+    _size_return: float
+    _aspect_return: float
 
     def __init__(self, params: Params, arrays: Store) -> None:
         self._size_return = min(SIZE_RETURN * params.shape_rates[0], 1.0)
         self._aspect_return = ASPECT_RETURN * bool(params.shape_rates[1])
         self.descriptors = arrays.allocate("target_templates", (3, DESCRIPTOR_SIZE), -2, 2)
-        self.palettes = arrays.allocate("palettes", (2, PALETTE), 0, 2)
+        self._palettes = arrays.allocate("palettes", (2, PALETTE), 0, 2)
         self._first_aspect = arrays.allocate("first_log_aspect", (1,), -25, 25, "f8")
 
+    @subroutine
     def compare(self, feature_map: FeatureMap, pose: Pose) -> tuple[Appearance, Similarity]:
-        return compare(self.descriptors, self.palettes, feature_map, pose)
+        templates, palettes, cues = self.descriptors, self._palettes, feature_map.cues
+        cells, colours = descriptor_at(feature_map, pose), palette(cues.bins, in_nodes(cues, pose))
+        return Appearance(cells, colours), Similarity(
+            _cosine(cells, templates[RECENT]),
+            _cosine(cells, templates[TRUSTED]),
+            _cosine(cells, templates[FIRST]),
+            _cosine(colours, palettes[0]) if dot(palettes[0], palettes[0]) else 1.0,
+            _cosine(colours, palettes[1]) if dot(palettes[1], palettes[1]) else 1.0,
+        )
 
+    @kernel
     def start(self, feature_map: FeatureMap, pose: Pose) -> None:
-        self.descriptors[:], self.palettes[:] = self.compare(feature_map, pose)[0]
+        seen, _ = self.compare(feature_map, pose)
+        for kind in range(len(self.descriptors)):
+            copy(self.descriptors[kind], seen.descriptor)
+        for kind in range(len(self._palettes)):
+            copy(self._palettes[kind], seen.palette)
         self.reframe(pose)
 
+    @kernel
     def reframe(self, pose: Pose) -> None:
         """Take a box's aspect ratio as the one to return to."""
         self._first_aspect[0] = math.log(pose.width / pose.height)
 
-    def learn(self, appearance: Appearance, trust: float) -> None:
-        _learn(self.descriptors, self.palettes, appearance, RECENT_RATE, TRUSTED_RATE * trust)
+    @kernel
+    def learn(self, seen: Appearance, trust: float) -> None:
+        templates, palettes, trusted = self.descriptors, self._palettes, TRUSTED_RATE * trust
+        mix(templates[RECENT], 1 - RECENT_RATE, seen.descriptor, RECENT_RATE)
+        mix(templates[TRUSTED], 1 - trusted, seen.descriptor, trusted)
+        for kind, rate in enumerate((RECENT_RATE, 0.0)):
+            rate = rate if dot(palettes[kind], palettes[kind]) else 1.0  # blank after a migration
+            mix(palettes[kind], 1 - rate, seen.palette, rate)
 
+    @kernel
     def anchor(self, feature_map: FeatureMap, pose: Pose, similarity: Similarity) -> Pose:
         """Undo drift. While the first template matches, the box may not shrink below its size.
 
@@ -97,14 +127,16 @@ class Templates:
         aspect and angle ease back to the first box's.
         """
         doubt, (x, y, width, height, angle) = 1 - _ramp(similarity.first, *CONFIRMED), pose
-        excess = math.log(width / height) - self._first_aspect.item()
+        excess = math.log(width / height) - self._first_aspect[0]
         wider, larger = math.exp(-self._aspect_return * doubt * excess / 2), 1.0
-        if rate := self._size_return * _ramp(similarity.first, *RECOGNISABLE):
+        rate = self._size_return * _ramp(similarity.first, *RECOGNISABLE)
+        if rate:
             larger = math.exp(rate * max(_size_error(self.descriptors, feature_map, pose), 0.0))
         width, height = width * larger * wider, height * larger / wider
         return Pose(x, y, width, height, angle * (1 - ANGLE_RETURN * doubt))
 
 
+@lean
 def _ramp(value: float, none: float, full: float) -> float:
     """0 at `none`, 1 at `full`, and straight between them."""
     return min(max((value - none) / (full - none), 0.0), 1.0)
@@ -118,7 +150,7 @@ def normalise(cells: Floats1) -> None:
     standardise(cells, _TAPER, 1.0)
 
 
-@kernel
+@subroutine
 def descriptor_at(feature_map: FeatureMap, pose: Pose) -> Floats1:
     cells = np.empty(DESCRIPTOR_SIZE, np.float32)
     sample_cells(feature_map, pose, SQUARE, cells)
@@ -149,36 +181,10 @@ def _cosine(unit: Floats1, other: Floats1) -> float:
     return dot(unit, other) / math.sqrt(dot(other, other) + 1e-6)
 
 
-@brief_entry
-def compare(
-    templates: Floats2, palettes: Floats2, feature_map: FeatureMap, pose: Pose
-) -> tuple[Appearance, Similarity]:
-    cells, cues = descriptor_at(feature_map, pose), feature_map.cues
-    colours = palette(cues.bins, in_nodes(cues, pose))
-    return Appearance(cells, colours), Similarity(
-        _cosine(cells, templates[RECENT]),
-        _cosine(cells, templates[TRUSTED]),
-        _cosine(cells, templates[FIRST]),
-        _cosine(colours, palettes[0]) if dot(palettes[0], palettes[0]) else 1.0,
-        _cosine(colours, palettes[1]) if dot(palettes[1], palettes[1]) else 1.0,
-    )
-
-
-@brief_entry
+@kernel
 def _size_error(templates: Floats2, feature_map: FeatureMap, pose: Pose) -> float:
     """In log size, to where the first template matches best."""
     first, factor = templates[FIRST], math.exp(SIZE_PROBE)
-    less = dot(descriptor_at(feature_map, scaled(pose, 1 / factor, 1 / factor)), first)
-    more = dot(descriptor_at(feature_map, scaled(pose, factor, factor)), first)
+    less = dot(descriptor_at(feature_map, pose.enlarged(1 / factor, 1 / factor)), first)
+    more = dot(descriptor_at(feature_map, pose.enlarged(factor, factor)), first)
     return SIZE_PROBE * vertex(less, dot(descriptor_at(feature_map, pose), first), more)
-
-
-@brief_entry
-def _learn(
-    templates: Floats2, palettes: Floats2, seen: Appearance, recent: float, trusted: float
-) -> None:
-    mix(templates[RECENT], 1 - recent, seen.descriptor, recent)
-    mix(templates[TRUSTED], 1 - trusted, seen.descriptor, trusted)
-    for kind, rate in enumerate((recent, 0.0)):
-        rate = rate if dot(palettes[kind], palettes[kind]) else 1.0  # blank after a migration
-        mix(palettes[kind], 1 - rate, seen.palette, rate)

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from keepsight.boxes.estimator import BoxEstimator
+from keepsight.boxes.estimator import FIRST, RECENT, UNCHECKED, BoxEstimator
 from keepsight.features.cues import CELLS
-from keepsight.features.extraction import FeatureExtractor
+from keepsight.features.extraction import COLOUR_RATES, FIRST_COLOURS, NO_COLOURS, FeatureExtractor
 from keepsight.features.feature_map import FeatureMap
-from keepsight.geometry import Size
+from keepsight.geometry import Size, Window
 from keepsight.longterm.distractors import Distractors
 from keepsight.longterm.localiser import Localiser
 from keepsight.longterm.prediction import MotionModel, Prediction
@@ -17,20 +17,37 @@ from keepsight.longterm.templates import Similarity, Templates
 from keepsight.longterm.verification import Match, Verifier
 from keepsight.model import Model, Store
 from keepsight.native.arrays import Pixels
+from keepsight.native.jit import brief_entry, entry, kernel, lean, subroutine
+from keepsight.native.kept import Kept, keep
+from keepsight.native.structs import Struct
 from keepsight.params import Params
 from keepsight.pose import Pose
 from keepsight.target import TargetState
-from keepsight.view import View
+from keepsight.view import Part, Source, Views, views_of
 
 
-class Proposal(NamedTuple):
-    view: View
-    prediction: Prediction
-    matches: list[Match]
-    """Those that were verified, the best first. There are none if nothing has changed."""
+class Matches(NamedTuple):
+    """Those that were verified, the best first."""
+
+    both: tuple[Match, Match]
+    found: int
+    """With 1, the two are the same."""
 
 
-class LongTermTracker(Model):
+Proposal = Kept[Matches] | None
+"""None if nothing has changed."""
+
+
+class LongTermTracker(Struct, Model):
+    motion: MotionModel
+    stillness: Stillness
+    extractor: FeatureExtractor
+    templates: Templates
+    localiser: Localiser
+    estimator: BoxEstimator
+    verifier: Verifier
+    redetector: Redetector
+
     def __init__(self, params: Params, method: Callable[[Store, Templates], Localiser]) -> None:
         super().__init__()
         store = self.store
@@ -44,116 +61,170 @@ class LongTermTracker(Model):
         self.verifier = Verifier(params, store, self.extractor, self.templates, distractors)
         self.redetector = Redetector(params, store, self.extractor, self.templates, distractors)
 
-    def propose(self, view: View, target: TargetState, elapsed: int) -> Proposal:
+    def start(self, pixels: Pixels, pose: Pose) -> None:
+        self.localiser.start()
+        self._start(Part.whole(pixels), pose)
+
+    def resume(self) -> None:
+        self.localiser.resume()
+        for slot in (FIRST, RECENT):
+            self.estimator.embed(slot)
+
+    @brief_entry
+    def window(self, target: TargetState, elapsed: int) -> Window:
+        return self.motion.predict(target, elapsed).window
+
+    @brief_entry
+    def focus(self, target: TargetState, elapsed: int) -> Pose:
+        """The search window. The rest of `window` is read at half its resolution."""
+        prediction = self.motion.predict(target, elapsed)
+        rows, columns = prediction.cells
+        return prediction.aim.enlarged(columns / CELLS, rows / CELLS)
+
+    @entry
+    def update(self, source: Source, target: TargetState, elapsed: int) -> TargetState:
+        return self.commit(self.propose(source, target, elapsed), 0, source, target, elapsed, False)
+
+    @entry
+    def propose(self, source: Source, target: TargetState, elapsed: int) -> Proposal:
         """Find where the target may be. Nothing is learned until the proposal is committed."""
         prediction = self.motion.predict(target, elapsed)
-        if self.stillness.holds(view, target):
-            return Proposal(view, prediction, [])
-        aim = prediction.aim
-        cues = self.extractor.sample(view, aim, prediction.cells, prediction.last)
-        matches = [
-            self._match(self.extractor.extract(cues), prediction.proximity, prediction, target)
-        ]
-        if place := self.redetector.propose(view, matches[0], prediction, target):
-            cues = self.extractor.sample(view, place, CLOSE_LOOK, prediction.last)
-            other = self._match(self.extractor.extract(cues), 1.0, prediction, target)
-            matches.insert(0 if self.verifier.prefers(other, matches[0]) else 1, other)
-        return Proposal(view, prediction, matches)
+        views, aim = views_of(source, prediction.window), prediction.aim
+        if self.stillness.holds(views, target):
+            return None
+        match = self._match(views, aim, prediction.cells, prediction.proximity, prediction, target)
+        place = self.redetector.propose(views, match, prediction, target)
+        if place is None:
+            return keep(Matches((match, match), 1))
+        other = self._match(views, place, CLOSE_LOOK, 1.0, prediction, target)
+        both = (other, match) if self.verifier.prefers(other, match) else (match, other)
+        return keep(Matches(both, 2))
 
-    def _match(
-        self, feature_map: FeatureMap, proximity: float, prediction: Prediction, target: TargetState
-    ) -> Match:
-        pose, score = self.localiser.locate(feature_map, self.verifier.usual_score, proximity)
-        if resting := self.estimator.rest(pose, target):
-            match = self.verifier.verify(feature_map, resting, score, prediction, target)
-            if self.verifier.is_steady(match, target):
-                return match
-        rigidity = self.templates.compare(feature_map, pose)[1].rigidity
-        fit = self.estimator.fit(feature_map.cues, pose, target.frame, rigidity)
-        return self.verifier.verify(feature_map, fit, score, prediction, target)
+    @brief_entry
+    def offer(self, proposal: Kept[Matches], index: int) -> tuple[Pose, float, bool]:
+        """A match's pose, its strength against another target's, and whether it is acceptable."""
+        both, found = proposal.value
+        match = both[index]
+        strength = match.confidence * _resemblance(match.similarity)
+        return match.fit.pose, strength, index < found and self.verifier.accepts(match)
 
-    def commit(self, proposal: Proposal, target: TargetState, *, covered: bool = False) -> None:
-        """Take the best match and learn from it unless it is `covered`, or hold the target."""
-        view, prediction, matches = proposal
-        if not matches:
-            self.motion.accept(target, target.pose, prediction)
-        elif self.verifier.accepts(match := matches[0]):
+    @entry
+    def commit(
+        self,
+        proposal: Proposal,
+        index: int,
+        source: Source,
+        target: TargetState,
+        elapsed: int,
+        covered: bool,
+    ) -> TargetState:
+        """Take a match and learn from it unless it is `covered`, or hold the target."""
+        prediction = self.motion.predict(target, elapsed)
+        if proposal is None:
+            target = self.motion.accept(target, target.pose, prediction)
+            return target.rated(target.confidence, self.verifier.is_doubtful(target.confidence))
+        both, found = proposal.value
+        match = both[index]
+        if self.verifier.accepts(match):
             pose = self.templates.anchor(match.feature_map, match.fit.pose, match.similarity)
-            self.motion.accept(target, pose, prediction)
-            target.confidence = match.confidence
-            self._learn(view, match, target, covered)
-        else:
-            self.motion.hold(target, match.fit.pose, match.confidence, prediction)
-            self.extractor.learn(match.feature_map.cues, match.fit.pose, colours=False)
-            target.confidence = self.verifier.held_confidence(match, target)
-            self.redetector.advance(matches, target)
-        self.verifier.doubt(target)
+            target = self.motion.accept(target, pose, prediction)
+            self._learn(views_of(source, prediction.window), match, target, covered)
+            return target.rated(match.confidence, self.verifier.is_doubtful(match.confidence))
+        target = self.motion.hold(target, match.fit.pose, match.confidence, prediction)
+        self.extractor.learn(match.feature_map.cues, match.fit.pose, NO_COLOURS)
+        for refused in range(index, found):
+            self.redetector.note_refusal(both[refused], target.frame)
+        self.redetector.end_turn()
+        return target.rated(self.verifier.held_confidence(match, target), True)
 
-    def give_way(self, proposal: Proposal, target: TargetState) -> None:
+    @brief_entry
+    def give_way(self, proposal: Proposal, target: TargetState, elapsed: int) -> TargetState:
         """Hold the target, as its match is another's. That is no lead to follow."""
-        _, prediction, matches = proposal
-        self.motion.hold(target, prediction.pose, 0.0, prediction)
-        target.confidence = self.verifier.held_confidence(matches[0], target) if matches else 0.0
-        self.redetector.advance([], target)
+        prediction = self.motion.predict(target, elapsed)
+        target = self.motion.hold(target, prediction.pose, 0.0, prediction)
+        self.redetector.end_turn()
+        if proposal is None:
+            return target
+        return target.rated(self.verifier.held_confidence(proposal.value.both[0], target), True)
 
-    def strength(self, match: Match) -> float:
-        """For comparing two targets' matches on one object."""
-        return match.confidence * _resemblance(match.similarity)
-
-    def resemblance(self, view: View, pose: Pose) -> float:
+    @entry
+    def resemblance(self, frame: Part, pose: Pose) -> float:
         """Up to 1: how like the target a box looks."""
-        feature_map = self.extractor.extract(self.extractor.sample(view, pose, GLANCE))
+        feature_map = self._look(_all_of(frame), pose, GLANCE)
         return _resemblance(self.templates.compare(feature_map, pose)[1])
 
-    def correct(self, view: View, target: TargetState) -> None:
+    @entry
+    def correct(self, frame: Part, pose: Pose) -> None:
         """The target has been moved to a detector's box: learn that this is how to frame it."""
-        pose = target.pose
-        feature_map = self.extractor.extract(self.extractor.sample(view, pose, CLOSE_LOOK))
+        feature_map = self._look(_all_of(frame), pose, CLOSE_LOOK)
         self.stillness.forget()
-        self.extractor.learn(feature_map.cues, pose, colours=True)
+        self.extractor.learn(feature_map.cues, pose, COLOUR_RATES)
         self.estimator.start(feature_map.cues, pose)
         self.localiser.learn(feature_map, pose, 1.0, False)
         self.templates.reframe(pose)
         self.templates.learn(self.templates.compare(feature_map, pose)[0], 1.0)
 
-    def _learn(self, view: View, match: Match, target: TargetState, covered: bool) -> None:
-        feature_map, pose = match.feature_map, target.pose
-        clear = self.verifier.confirm(match) and not covered
-        self.stillness.learn(view, target, match.fit)
-        self.extractor.learn(feature_map.cues, pose, colours=clear)
-        self.estimator.learn(feature_map.cues, match.fit, target, clear)
-        if clear:
-            if match.fit.correction is not None:  # a settled target teaches little that is new
-                self.localiser.learn(feature_map, pose, match.similarity.trust, False)
-            self.templates.learn(match.appearance, match.similarity.trust)
-            self.verifier.learn(match, target.hits)
-            self.redetector.learn(view, target)
-
-    def start(self, pixels: Pixels, pose: Pose) -> None:
-        view, cells = View(pixels, (0, 0)), self.motion.first_cells(pose)
-        self.extractor.start(self.extractor.sample(view, pose, cells), pose)
-        # Sampled again, now that the target's colours are known.
-        feature_map = self.extractor.extract(self.extractor.sample(view, pose, cells))
-        self.stillness.start(view, pose)
+    @entry
+    def _start(self, frame: Part, pose: Pose) -> None:
+        views, cells = _all_of(frame), self.motion.first_cells(pose)
+        self.extractor.learn(self.extractor.sample(views, pose, cells), pose, FIRST_COLOURS)
+        feature_map = self._look(views, pose, cells)  # again, now that its colours are known
+        self.stillness.start(views, pose)
         self.templates.start(feature_map, pose)
         self.localiser.learn(feature_map, pose, 1.0, True)
         self.estimator.start(feature_map.cues, pose)
         self.verifier.start(self.localiser.locate(feature_map, 0.5, 1.0)[1])
-        self.redetector.start(view, pose, Size(pixels.shape[1], pixels.shape[0]))
+        self.redetector.start(views, pose, Size(frame.window.width, frame.window.height))
 
-    def region(self, target: TargetState, elapsed: int) -> Pose:
-        return self.motion.predict(target, elapsed).region
+    @subroutine
+    def _match(
+        self,
+        views: Views,
+        aim: Pose,
+        cells: tuple[int, int],
+        proximity: float,
+        prediction: Prediction,
+        target: TargetState,
+    ) -> Match:
+        """The best in a window of rows × columns `cells` around `aim`."""
+        cues = self.extractor.sample(views, aim, cells)
+        self.extractor.add_motion(cues, aim, prediction.last)
+        feature_map = self.extractor.extract(cues)
+        pose, score = self.localiser.locate(feature_map, self.verifier.usual_score(), proximity)
+        if self.estimator.may_rest(target):
+            fit = self.estimator.rest(pose)
+            match = self.verifier.verify(feature_map, fit, score, prediction, target)
+            if self.verifier.is_steady(match, target):
+                return match
+        rigidity = self.templates.compare(feature_map, pose)[1].rigidity()
+        fit = self.estimator.fit(cues, pose, target.frame, rigidity)
+        return self.verifier.verify(feature_map, fit, score, prediction, target)
 
-    def focus(self, target: TargetState, elapsed: int) -> Pose:
-        """The search window. The rest of `region` is read at half its resolution."""
-        prediction = self.motion.predict(target, elapsed)
-        rows, columns = prediction.cells
-        return prediction.aim.enlarged(columns / CELLS, rows / CELLS)
+    @kernel
+    def _learn(self, views: Views, match: Match, target: TargetState, covered: bool) -> None:
+        feature_map, pose, trust = match.feature_map, target.pose, match.similarity.trust()
+        clear = self.verifier.confirm(match) and not covered
+        self.stillness.learn(views, target, match.fit)
+        self.extractor.learn(feature_map.cues, pose, COLOUR_RATES if clear else NO_COLOURS)
+        self.estimator.learn(feature_map.cues, match.fit, target, clear)
+        if clear:
+            if match.fit.correction != UNCHECKED:  # a settled target teaches little that is new
+                self.localiser.learn(feature_map, pose, trust, False)
+            self.templates.learn(match.appearance, trust)
+            self.verifier.learn(match, target.hits)
+            self.redetector.learn(views, target)
 
-    def update(self, view: View, target: TargetState, elapsed: int) -> None:
-        self.commit(self.propose(view, target, elapsed), target)
+    @kernel
+    def _look(self, views: Views, pose: Pose, cells: tuple[int, int]) -> FeatureMap:
+        return self.extractor.extract(self.extractor.sample(views, pose, cells))
 
 
+@kernel
+def _all_of(frame: Part) -> Views:
+    return views_of((frame, frame), frame.window)
+
+
+@lean
 def _resemblance(similarity: Similarity) -> float:
     """Shape and colours count alike."""
     shape = max(similarity.recent, similarity.trusted, similarity.first)

@@ -3,19 +3,23 @@
 from typing import NamedTuple
 
 from keepsight.boxes.estimator import Fit
-from keepsight.boxes.network import Verdict
 from keepsight.features.extraction import FeatureExtractor
 from keepsight.features.feature_map import FeatureMap
-from keepsight.longterm.confidence import INPUTS, Classifier, HeldEvidence
+from keepsight.longterm.confidence import INPUTS, HeldEvidence, classify, read_classifier
 from keepsight.longterm.distractors import Distractors
-from keepsight.longterm.evidence import LONGEST_ABSENCE, Evidence, Memory, examine, strength
+from keepsight.longterm.evidence import Evidence, Usual, gather_evidence, strength
 from keepsight.longterm.prediction import Prediction
 from keepsight.longterm.templates import Appearance, Similarity, Templates
 from keepsight.model import Store
+from keepsight.native.arrays import Doubles1, Floats1
+from keepsight.native.jit import kernel, lean
+from keepsight.native.structs import Struct
 from keepsight.params import Params
-from keepsight.result import Status
-from keepsight.target import TargetState
+from keepsight.target import TargetState, clamp
 
+TURNING_BACK = 0.4  # in boxes: a match this far off a leaving target's path counts as a return
+LEFT_ABSENCE = 20.0  # frames of absence that leaving the picture counts as
+LONGEST_ABSENCE = 100.0  # frames, beyond which more makes no difference
 LIKELY = 0.5  # the least confidence of `tracking`, and of a match that is learned from
 RETURN_BAR = 0.75  # the confidence that a target must have after a long absence
 HALFWAY = 8  # frames of absence after which the bar has risen halfway to that
@@ -39,8 +43,6 @@ USUAL_RATE = 0.03  # how fast the usual values follow those of accepted matches
 FIRST_SHARE = 0.6  # of the first frame's own score, which no later frame will reach
 LEAST_USUAL = 0.05  # score or similarity, as others are divided by it
 
-_NO_VERDICT = Verdict(0.0, 0.0, 0.0, 0.0)
-
 
 class Match(NamedTuple):
     feature_map: FeatureMap
@@ -57,8 +59,19 @@ class Match(NamedTuple):
     """Whether it is too far from where the target has just left to be the target."""
 
 
-class Verifier:
+class Verifier(Struct):
     """Some targets always match poorly, so measures also count against what is usual for theirs."""
+
+    _hold_below: float
+    _extractor: FeatureExtractor
+    _templates: Templates
+    _distractors: Distractors
+    _usual: Usual
+    _probation: Doubles1
+    """The absence that preceded it, and the frames of it that remain."""
+    _with_verdict: Floats1
+    _without_verdict: Floats1
+    _while_held: Floats1
 
     def __init__(
         self,
@@ -69,31 +82,26 @@ class Verifier:
         distractors: Distractors,
     ) -> None:
         self._hold_below = params.hold_below
-        self._distractors = distractors
-        self._usual = store.allocate("usual_score_and_similarity", (2,), LEAST_USUAL, 1e6, "f8")
-        self._usual_cues = store.allocate("usual_cues", (3,), -10, 10, "f8")
-        self._last_strength = store.allocate("last_strength", (1,), 0, 1, "f8")
-        self._probation = store.allocate("probation", (2,), 0, LONGEST_ABSENCE, "f8")
-        self._memory = Memory(
-            templates.descriptors,
-            templates.palettes,
-            distractors.descriptors,
-            extractor.histograms,
-            self._usual,
-            self._usual_cues,
-            self._last_strength,
-            self._probation,
+        self._extractor, self._templates, self._distractors = extractor, templates, distractors
+        self._usual = Usual(
+            store.allocate("usual_score_and_similarity", (2,), LEAST_USUAL, 1e6, "f8"),
+            store.allocate("usual_cues", (3,), -10, 10, "f8"),
+            store.allocate("last_strength", (1,), 0, 1, "f8"),
         )
-        self._with_verdict, self._without_verdict, self._while_held = map(Classifier, INPUTS)
+        self._probation = store.allocate("probation", (2,), 0, LONGEST_ABSENCE, "f8")
+        self._with_verdict, self._without_verdict, self._while_held = map(read_classifier, INPUTS)
 
-    @property
+    @kernel
     def usual_score(self) -> float:
-        return float(self._usual.item(0))
+        return float(self._usual.match[0])
 
+    @kernel
     def start(self, first_score: float) -> None:
-        self._usual[:] = max(FIRST_SHARE * first_score, LEAST_USUAL), FIRST_SHARE
-        self._last_strength[0] = 1.0
+        usual = self._usual
+        usual.match[0], usual.match[1] = max(FIRST_SHARE * first_score, LEAST_USUAL), FIRST_SHARE
+        usual.last_strength[0] = 1.0
 
+    @kernel
     def verify(
         self,
         feature_map: FeatureMap,
@@ -102,26 +110,31 @@ class Verifier:
         prediction: Prediction,
         target: TargetState,
     ) -> Match:
-        verdict, track = fit.verdict or _NO_VERDICT, target.track()
-        appearance, similarity, evidence, (slot, distractor), absence, away = examine(
-            self._memory, feature_map, fit.pose, score, verdict, prediction, track
+        appearance, similarity = self._templates.compare(feature_map, fit.pose)
+        slot, distractor = self._distractors.nearest(appearance.descriptor)
+        distance, misses = prediction.distance(fit.pose), target.misses
+        away = prediction.leaving and (misses > 0 or distance > TURNING_BACK)
+        absence = min(misses + max(self._probation[0], LEFT_ABSENCE * away), LONGEST_ABSENCE)
+        cues = self._extractor.standing_out(feature_map.cues, fit.pose)
+        evidence = gather_evidence(
+            self._usual, fit, score, similarity, distractor, cues, prediction, target, absence, away
         )
-        confidence = (self._with_verdict if fit.verdict else self._without_verdict)(evidence)
+        confidence = classify(self._with_verdict if fit.judged else self._without_verdict, evidence)
         collapse = COLLAPSE_AFTER_CUT if evidence.scene < CUT else COLLAPSE
-        if _strength(evidence) < max(collapse * self._last_strength.item(), LEAST_STRENGTH):
+        if _strength(evidence) < max(collapse * self._usual.last_strength[0], LEAST_STRENGTH):
             confidence = min(confidence, COLLAPSED)
-        continuous = evidence.unbroken and fit.pose.overlap(target.pose)
+        continuous = evidence.unbroken > 0 and fit.pose.overlap(target.pose) > 0
         if not continuous and self._distractors.stood_at(slot, fit.pose, target.frame):
             distractor *= UNMOVED_GAIN
         known = not continuous and distractor > max(RECOGNISED, similarity.recent, similarity.first)
-        just_left = away and target.misses < JUST_LEFT
-        too_far = just_left and prediction.distance(fit.pose) > 1 + RETURN_SPEED * target.misses
+        too_far = away and misses < JUST_LEFT and distance > 1 + RETURN_SPEED * misses
         stranger = too_far and confidence < UNMISTAKABLE
         confidence = min(confidence, RULED_OUT) if known or stranger else confidence
         return Match(
             feature_map, fit, score, appearance, similarity, evidence, confidence, absence, stranger
         )
 
+    @lean
     def accepts(self, match: Match) -> bool:
         """The longer a target is gone, the more it takes. With `hold_below` at 0 any match does."""
         absence, bar = match.absence, self._hold_below
@@ -129,14 +142,12 @@ class Verifier:
         raised *= KEEPING if match.evidence.unbroken else 1.0
         return not bar or match.confidence >= bar + raised
 
-    def doubt(self, target: TargetState) -> None:
-        """A box that is more likely off its target than on it is followed, but not `tracking`."""
-        if self._is_doubtful(target.confidence) and target.status is Status.TRACKING:
-            target.status = Status.OCCLUDED
+    @lean
+    def is_doubtful(self, confidence: float) -> bool:
+        """Whether a box is more likely off its target than on it."""
+        return self._hold_below > 0 and confidence < LIKELY
 
-    def _is_doubtful(self, confidence: float) -> bool:
-        return bool(self._hold_below) and confidence < LIKELY
-
+    @lean
     def prefers(self, other: Match, match: Match) -> bool:
         """A lead that has stopped gaining gives way, so that others get their turn."""
         if match.evidence.unbroken:
@@ -144,44 +155,44 @@ class Verifier:
         stale = match.confidence <= match.evidence.previous and not self.accepts(match)
         return other.confidence > match.confidence * (STALE_SHARE if stale else 1.0)
 
+    @lean
     def is_steady(self, match: Match, target: TargetState) -> bool:
         return min(match.confidence, target.confidence) > STEADY
 
+    @lean
     def confirm(self, match: Match) -> bool:
         """Note an accepted match; returns whether to learn from it.
 
         A target that returns is on probation, so that a wrong one teaches nothing and is dropped.
         """
-        absence, remaining = self._probation.tolist()
+        absence, remaining = self._probation
         if not match.evidence.unbroken:
             absence, remaining = match.absence, min(match.absence / 2, PROBATION)
         remaining = max(remaining - match.confidence**2, 0.0)
-        self._probation[:] = absence if remaining else 0.0, remaining
+        self._probation[0], self._probation[1] = absence if remaining else 0.0, remaining
         in_view = match.evidence.inside > CLEAR_SHARE
-        return in_view and not remaining and not self._is_doubtful(match.confidence)
+        return in_view and not remaining and not self.is_doubtful(match.confidence)
 
+    @lean
     def held_confidence(self, best: Match, target: TargetState) -> float:
-        return min(self._while_held(held_evidence(best, target)), MOST_WHILE_HELD)
+        return min(classify(self._while_held, held_evidence(best, target)), MOST_WHILE_HELD)
 
+    @lean
     def learn(self, match: Match, hits: int) -> None:
-        evidence, rate = match.evidence, max(USUAL_RATE, 1 / (hits + 1))
-        self._last_strength[0] = _strength(evidence)
-        self._usual[:] = [
-            min(max(usual + rate * (new - usual), LEAST_USUAL), 1e6)
-            for usual, new in zip(self._usual.tolist(), (match.score, evidence.recent), strict=True)
-        ]
-        cues, rate = (evidence.colour, evidence.motion, evidence.overlap), max(USUAL_RATE, 1 / hits)
-        self._usual_cues[:] = [
-            usual + rate * (new - usual)
-            for usual, new in zip(self._usual_cues.tolist(), cues, strict=True)
-        ]
+        usual, evidence, rate = self._usual, match.evidence, max(USUAL_RATE, 1 / (hits + 1))
+        usual.last_strength[0] = _strength(evidence)
+        for i, new in enumerate((match.score, evidence.recent)):
+            usual.match[i] = clamp(usual.match[i] + rate * (new - usual.match[i]), LEAST_USUAL, 1e6)
+        for i, new in enumerate((evidence.colour, evidence.motion, evidence.overlap)):
+            usual.cues[i] += max(USUAL_RATE, 1 / hits) * (new - usual.cues[i])
 
 
+@lean
 def held_evidence(best: Match, target: TargetState) -> HeldEvidence:
-    overlap, lost = best.fit.pose.overlap(target.pose), target.status is Status.LOST
-    inside = target.pose.share_inside(target.frame)
-    return HeldEvidence(best.evidence.absence, float(lost), inside, overlap, best.confidence)
+    overlap, inside = best.fit.pose.overlap(target.pose), target.pose.share_inside(target.frame)
+    return HeldEvidence(best.evidence.absence, 1.0 * target.lost, inside, overlap, best.confidence)
 
 
+@lean
 def _strength(evidence: Evidence) -> float:
     return strength(evidence.relative_score, evidence.relative_similarity)

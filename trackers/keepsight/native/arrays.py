@@ -14,8 +14,10 @@ class Layout(NamedTuple):
 
 
 Pixels = Annotated[NDArray[np.uint8], Layout("uint8", 3, borrowed=True)]
-"""height × width × (blue, green, red)."""
+"""height × width × (blue, green, red). A fourth channel is ignored."""
 Bytes2 = Annotated[NDArray[np.int8], Layout("int8", 2)]
+Pictures = Annotated[NDArray[np.uint8], Layout("uint8", 4)]
+Counts1 = Annotated[NDArray[np.uint64], Layout("uint64", 1)]
 Doubles1 = Annotated[NDArray[np.float64], Layout("float64", 1)]
 Floats1 = Annotated[NDArray[np.float32], Layout("float32", 1)]
 Floats2 = Annotated[NDArray[np.float32], Layout("float32", 2)]

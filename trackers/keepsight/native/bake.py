@@ -1,6 +1,7 @@
 """`python -m keepsight.native.bake` fills the kernel cache for every CPU of this architecture."""
 
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -9,6 +10,8 @@ from pathlib import Path
 
 from keepsight.native.jit import compile_entries
 from keepsight.native.targets import PORTABLE, Target
+
+_ENTRY = re.compile(rb"@(entry|brief_entry|subroutine)\n")
 
 
 def bake(targets: Iterable[Target] = PORTABLE, package: str = "keepsight") -> None:
@@ -24,7 +27,7 @@ def _compile(package: str) -> None:
     """Unlike `warm_up`, it runs no kernel, as this CPU may lack their instructions."""
     (folder,) = map(Path, import_module(package).__path__)
     for file in sorted(folder.rglob("*.py")):
-        if b"\n@entry" in file.read_bytes():
+        if _ENTRY.search(file.read_bytes()):
             import_module(".".join(file.relative_to(folder.parent).with_suffix("").parts))
     compile_entries()
 

@@ -25,11 +25,11 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 class KernelCache:
     """One entry's files. Where they are damaged or out of reach, it is compiled again."""
 
-    def __init__(self, function: Callable[..., object]) -> None:
+    def __init__(self, function: Callable[..., object], options: dict[str, bool]) -> None:
         self._name = f"{function.__module__}.{function.__qualname__}"
         if "<" in self._name:
             raise TypeError(f"{self._name} must be defined at the top of its module to be cached")
-        self._source = source_digest(function.__module__), function.__code__.co_firstlineno
+        self._source = source_digest(function.__module__), function.__code__.co_firstlineno, options
         root = config.CACHE_DIR or AppDirs("keepsight", appauthor=False).user_cache_dir
         self.cache_path = Path(root, "kernels")
 

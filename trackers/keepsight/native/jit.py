@@ -1,39 +1,36 @@
-"""Compiles kernels with numba."""
+"""Compiles kernels with numba. docs/architecture.md says which decorator is for what."""
 
+import ctypes
 import threading
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar, cast, get_args, get_origin, get_type_hints
+from functools import cached_property
+from typing import Any, TypeVar, cast
 
+import llvmlite.binding as llvm
 import numba
 from numba import config, types
+from numba.core import cgutils
 from numba.core.registry import CPUDispatcher
-from numba.extending import register_jitable
 
+from keepsight.native.annotations import fits, signature_of
 from keepsight.native.cache import KernelCache
+from keepsight.native.calls import indirect_function
 from keepsight.native.pipelines import EntryCompiler, InnerCompiler
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
-_SCALARS = {float: types.float64, int: types.int64, bool: types.boolean}
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}  # NaN and infinity keep their meaning
 _OPTIONS = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 check_types = bool(config.BOUNDSCHECK)
 """Whether entries check their arguments' types. Tests do; it takes longer than many kernels."""
 
-_uncompiled: list[Any] = []
-_compiling = threading.Lock()
-
-
-class _Entry(CPUDispatcher):  # type: ignore[misc]
-    compiled: Callable[..., object]
-
-    def __call__(self, *arguments: object) -> object:
-        return super().__call__(*arguments) if check_types else self.compiled(*arguments)
+_uncompiled: list["_Entry"] = []
+_compiling = threading.RLock()
 
 
 def kernel(function: Function) -> Function:
-    """A kernel that other kernels call."""
+    """A kernel that is copied into those that call it."""
     return _inner(function)
 
 
@@ -44,13 +41,14 @@ def lean(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A lean step of an inner loop, which must cost no call."""
-    return _inner(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+    return _inner(function, _nrt=False, forceinline=True)
 
 
-def portable(function: Function) -> Function:
-    """Plain Python, which is also compiled into any kernel that calls it."""
-    register_jitable(error_model="numpy")(function)
-    return function
+def portable(*functions: Callable[..., object]) -> None:
+    """Let kernels call these plain functions and methods, which round as they do in Python."""
+    for function in functions:
+        compiled: Any = _inner(function, fastmath=False)
+        vars(function).update(kernel=compiled, _numba_type_=compiled._numba_type_)
 
 
 def entry(function: Function) -> Function:
@@ -63,42 +61,112 @@ def brief_entry(function: Function) -> Function:
     return _outer(function, nogil=False)
 
 
+def subroutine(function: Function) -> Function:
+    """An entry for kernels: it is built once, however many of them call it."""
+    return _outer(function, no_cpython_wrapper=True)
+
+
 def compile_entries() -> None:
     """Compile or load every entry imported so far, so that none compiles during a stream."""
     with _compiling:
         while _uncompiled:
-            dispatcher = _uncompiled[0]
-            hints = get_type_hints(dispatcher.py_func, include_extras=True)
-            del hints["return"]
-            dispatcher.compiled = dispatcher.compile(tuple(map(_numba_type, hints.values())))
-            dispatcher.disable_compile()
+            _uncompiled[0].build()
             del _uncompiled[0]
 
 
+class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    """It has no machine code of its own, unless Python calls it, as tests and training do."""
+
+    def __call__(self, *arguments: object, **named: object) -> object:
+        return self._standalone(*arguments, **named)
+
+    @cached_property
+    def _standalone(self) -> Any:
+        return numba.jit(**self.targetoptions, pipeline_class=EntryCompiler)(self.py_func)
+
+    def add_overload(self, compiled: Any) -> None:
+        self.overloads[compiled.signature.args] = compiled
+
+    def get_call_template(self, kinds: Any, named: Any) -> Any:
+        """numba would compile a kernel again for each constant that is passed to it."""
+        plain = {name: types.unliteral(kind) for name, kind in named.items()}
+        return super().get_call_template([*map(types.unliteral, kinds)], plain)
+
+
+class _Entry(CPUDispatcher):  # type: ignore[misc]
+    owner: type | None = None
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.owner = owner
+
+    def __call__(self, *arguments: object) -> object:
+        if check_types:
+            self._check(arguments)
+        return self._for_python(*arguments)
+
+    def build(self) -> Any:
+        """Compile or load it, and tell its callers where it is."""
+        if not self.overloads:
+            self.compile(self.signature)
+        (compiled,) = self.overloads.values()
+        self.address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+        self.slot.value = self.address
+        return compiled
+
+    @cached_property
+    def signature(self) -> Any:
+        return signature_of(self.py_func, self.owner)
+
+    @cached_property
+    def slot(self) -> ctypes.c_void_p:
+        return ctypes.c_void_p()
+
+    @property
+    def symbol(self) -> str:
+        """Of its slot. Cached callers cannot hold an address, which changes with each process."""
+        return f"{self.py_func.__module__}.{self.py_func.__qualname__}"
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        def slot_in(builder: Any, _: Any) -> Any:
+            declared = builder.module.globals.get(self.symbol)
+            return declared or cgutils.add_global_variable(
+                builder.module, cgutils.voidptr_t, self.symbol
+            )
+
+        return indirect_function(self.py_func, self.signature, slot_in)
+
+    @cached_property
+    def _for_python(self) -> Any:
+        """A subroutine is built again, with the code that converts its arguments."""
+        dispatcher = self
+        if self.targetoptions.get("no_cpython_wrapper"):
+            dispatcher = _dispatcher(self.py_func, {})
+            dispatcher.owner = self.owner
+        with _compiling:
+            compile_entries()
+            return dispatcher.build().entry_point
+
+    def _check(self, arguments: tuple[object, ...]) -> None:
+        for argument, wanted in zip(arguments, self.signature.args, strict=True):
+            if not fits(given := numba.typeof(argument), wanted):
+                raise TypeError(f"{self.symbol} takes {wanted}, not {given}")
+
+
 def _outer(function: Function, **options: bool) -> Function:
-    dispatcher: Any = numba.njit(**_OPTIONS | options, pipeline_class=EntryCompiler)(function)
-    dispatcher.__class__, dispatcher._cache = _Entry, KernelCache(function)
+    dispatcher = _dispatcher(function, options)
+    llvm.add_symbol(dispatcher.symbol, ctypes.addressof(dispatcher.slot))
     _uncompiled.append(dispatcher)
     return cast(Function, dispatcher)
 
 
+def _dispatcher(function: Callable[..., object], options: dict[str, bool]) -> _Entry:
+    dispatcher: _Entry = numba.njit(**_OPTIONS | options, pipeline_class=EntryCompiler)(function)
+    dispatcher.__class__, dispatcher._cache = _Entry, KernelCache(function, options)
+    return dispatcher
+
+
 def _inner(function: Function, **options: bool) -> Function:
-    dispatcher: Any = numba.njit(**_OPTIONS, **options, pipeline_class=InnerCompiler)(function)
-    # numba would compile a kernel again for each constant that is passed to it.
-    resolve = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda kinds, named: resolve(
-        [*map(types.unliteral, kinds)], named
-    )
+    dispatcher: Any = numba.njit(**_OPTIONS | options, pipeline_class=InnerCompiler)(function)
+    dispatcher.__class__ = _Kernel
     return cast(Function, dispatcher)
-
-
-def _numba_type(annotation: Any) -> Any:
-    if get_origin(annotation) is tuple:
-        return types.Tuple([_numba_type(item) for item in get_args(annotation)])
-    if get_origin(annotation) is Annotated:
-        dtype, dimensions, borrowed = get_args(annotation)[1]
-        return types.Array(getattr(types, dtype), dimensions, "A" if borrowed else "C", borrowed)
-    if annotation in _SCALARS:
-        return _SCALARS[annotation]
-    fields = get_type_hints(annotation, include_extras=True).values()
-    return types.BaseTuple.from_types([_numba_type(field) for field in fields], annotation)

@@ -12,6 +12,9 @@ class _Unoptimised(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_final_module(self) -> None:
         return
 
+    def _finalize_final_module(self) -> None:
+        self._finalized = True  # with no machine code
+
 
 class _SelfContained(codegen.JITCodeLibrary):  # type: ignore[misc]
     """Code that calls only its own copies of other kernels.
@@ -31,13 +34,17 @@ class _SelfContained(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 
 class InnerCompiler(compiler.Compiler):  # type: ignore[misc]
-    library: Any = _Unoptimised
-
     def compile_extra(self, function: Callable[..., object]) -> Any:
-        self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
+        state, key = self.state, object()
+        state.library = _Unoptimised(state.targetctx.codegen(), function.__qualname__)
+        state.flags.no_compile = state.flags.no_cpython_wrapper = True
+        compiled = super().compile_extra(function)
+        state.targetctx.insert_user_function(key, compiled.fndesc, [compiled.library])
+        return compiled._replace(entry_point=key)
+
+
+class EntryCompiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., object]) -> Any:
+        self.state.library = _SelfContained(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
-
-
-class EntryCompiler(InnerCompiler):
-    library = _SelfContained

@@ -1,23 +1,58 @@
 """A tracker as bytes. Reading checks every shape and value, because kernels check no bounds."""
 
 import math
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from keepsight.errors import SnapshotError
+from keepsight.geometry import Size
 from keepsight.model import Store
+from keepsight.pose import Pose
+from keepsight.result import Status
 from keepsight.snapshots import container
 from keepsight.snapshots.migrations import Contents, migrate
-from keepsight.target import TargetState
+from keepsight.target import OVERHANG, Count, Speed, TargetState, placed
 
 MAGIC = b"KSTR"
 MAX_SEED = 2**63 - 1
 
+_ROUNDING = 1e-6  # by which a pose that a kernel placed may pass a limit
 _Shape = Annotated[list[Annotated[int, Field(gt=0)]], Field(min_length=1, max_length=4)]
 _Layout = tuple[str, Literal["<f4", "<f8", "<u8", "|i1", "|u1"], _Shape]
+
+
+@dataclass(slots=True)
+class Track:
+    """A `TargetState` as it is stored."""
+
+    frame: Size
+    pose: Pose
+    confidence: Annotated[float, Field(ge=0, le=1)] = 1.0
+    status: Status = Status.TRACKING
+    velocity: tuple[Speed, Speed] = (0.0, 0.0)
+    hits: Count = 0
+    misses: Count = 0
+
+    def __post_init__(self) -> None:
+        (width, height), pose = self.frame, self.pose
+        sized = 1 <= pose.width <= width < 2**31 and 1 <= pose.height <= height < 2**31
+        turned = abs(pose.angle) <= math.pi + _ROUNDING
+        if not (sized and turned and placed(pose, self.frame, OVERHANG + _ROUNDING) == pose):
+            raise ValueError("the pose does not fit the frame")
+
+    @classmethod
+    def of(cls, target: TargetState) -> Self:
+        frame, pose, confidence, _, _, velocity, hits, misses = target
+        return cls(frame, pose, confidence, target.status, velocity, hits, misses)
+
+    def state(self) -> TargetState:
+        tracking, lost = self.status is Status.TRACKING, self.status is Status.LOST
+        history = self.velocity, self.hits, self.misses
+        return TargetState(self.frame, self.pose, self.confidence, tracking, lost, *history)
 
 
 class Header(BaseModel):
@@ -27,7 +62,7 @@ class Header(BaseModel):
     preset: str
     seed: Annotated[int, Field(ge=0, le=MAX_SEED)]
     params: dict[str, JsonValue]
-    track: TargetState
+    track: Track
     arrays: Annotated[list[_Layout], Field(max_length=64)]
     """The name, little-endian dtype and shape of each array in the body, in order."""
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from keepsight.features.grids import moved
-from keepsight.model import PaperModel, spread_after
+from keepsight.model import PaperModel
 from keepsight.native.arrays import Pixels
 from keepsight.native.jit import entry
 from keepsight.native.rng import uniform
@@ -16,7 +16,6 @@ from keepsight.sparse_pf.particles import pose_of, recentre, resample, scatter, 
 from keepsight.sparse_pf.patches import grey_window, warp_patch
 from keepsight.sparse_pf.state import State, allocate_state
 from keepsight.sparse_pf.templates import renew
-from keepsight.target import TargetState
 
 
 @entry
@@ -58,15 +57,12 @@ class PaperTracker(PaperModel):
         self._state = allocate_state(self.store, params)
 
     def start(self, pixels: Pixels, pose: Pose) -> None:
-        start(self._state, pixels, self._around(pose, 1.0), pose)
-
-    def region(self, target: TargetState, elapsed: int) -> Pose:
-        return self._around(target.pose, spread_after(elapsed))
+        start(self._state, pixels, self.region(pose, 1.0), pose)
 
     def step(self, pixels: Pixels, pose: Pose, spread: float) -> tuple[Pose, float]:
-        return step(self._state, pixels, self._around(pose, spread), pose, spread)
+        return step(self._state, pixels, self.region(pose, spread), pose, spread)
 
-    def _around(self, pose: Pose, spread: float) -> Pose:
+    def region(self, pose: Pose, spread: float) -> Pose:
         """Room for four standard deviations of the walk, and for a box to grow and turn."""
         walk = 4 * stride(self._state.motion, pose) * spread * math.sqrt(pose.width * pose.height)
         return pose.enlarged(1.2 + 2 * walk / pose.width, 1.2 + 2 * walk / pose.height)

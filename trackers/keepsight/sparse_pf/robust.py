@@ -16,12 +16,13 @@ from keepsight.features.feature_map import (
     sample_cells,
     standardise,
 )
-from keepsight.features.grids import offset, on_ring, scaled
+from keepsight.features.grids import offset, on_ring
+from keepsight.longterm.localiser import Localiser
 from keepsight.longterm.templates import Templates, as_filter, blend
 from keepsight.longterm.tracker import LongTermTracker
 from keepsight.model import Store
 from keepsight.native.arrays import Floats1, Floats2
-from keepsight.native.jit import entry, kernel, lean
+from keepsight.native.jit import kernel, lean, subroutine
 from keepsight.native.rng import uniform
 from keepsight.native.vectors import dot, mix
 from keepsight.pose import Pose
@@ -68,38 +69,69 @@ class Backgrounds(NamedTuple):
     weight: float
 
 
-@entry
-def locate(
-    state: State,
-    backgrounds: Backgrounds,
-    target_templates: Floats2,
-    feature_map: FeatureMap,
-    proximity: float,
-) -> tuple[Pose, float]:
-    """Section 4, in narrowing rounds. The score is the correlation with the better running mean."""
-    particles, motion, centre = state.particles, state.motion, centre_of(feature_map)
-    coder, dots = make_coder(state.templates, state.coding), np.empty(_BACKGROUNDS, np.float32)
-    patch, distances = np.empty(PATCH, np.float32), np.empty(len(particles), np.float32)
-    _propose(particles, target_templates, feature_map, proximity)
-    best = np.inf
-    for stage in range(motion.rounds):
-        scatter(particles, centre, motion, 1.0, stage, state.rng)
-        for i in range(len(particles)):
-            pose = pose_of(particles[i], centre)
-            _read_patch(feature_map, pose, patch)
-            distance = represent(patch, coder, best)
-            best = min(best, distance)
-            distance += _unlike(patch, coder, backgrounds, dots)
-            distances[i] = distance + _unlikely(feature_map, centre, pose, proximity)
-        resample(particles, distances, motion.sharpness, state.rng)
+class ParticleLocaliser(Localiser):
+    _state: State
+    _backgrounds: Backgrounds
+    _templates: Floats2
+    """The target's, which are not this method's own."""
 
-    result = local_mean(particles)
-    recentre(particles, result)
-    _read_patch(feature_map, pose_of(result, centre), patch)
-    score = max(dot(patch, state.templates[_SLOW]), dot(patch, state.templates[_FAST]))
-    for axis in range(LOG_WIDTH, DIMENSIONS):
-        result[axis] *= _SHAPE_RATE
-    return pose_of(result, centre), score / (RMS * RMS * PATCH)
+    def __init__(self, params: SparsePfParams, store: Store, templates: Templates) -> None:
+        self._templates = templates.descriptors
+        self._state = allocate_state(store, params)
+        backgrounds = store.allocate("backgrounds", (_BACKGROUNDS, PATCH), -10, 10)
+        self._backgrounds = Backgrounds(backgrounds, params.background_weight)
+
+    @subroutine
+    def locate(self, feature_map: FeatureMap, usual: float, proximity: float) -> tuple[Pose, float]:
+        """Section 4, in narrowing rounds. The score is the correlation with a running mean."""
+        particles, templates, _, rng, motion, coding, _ = self._state
+        coder, dots = make_coder(templates, coding), np.empty(_BACKGROUNDS, np.float32)
+        centre = centre_of(feature_map)
+        patch, distances = np.empty(PATCH, np.float32), np.empty(len(particles), np.float32)
+        _propose(particles, self._templates, feature_map, proximity)
+        best = np.inf
+        for stage in range(motion.rounds):
+            scatter(particles, centre, motion, 1.0, stage, rng)
+            for i in range(len(particles)):
+                pose = pose_of(particles[i], centre)
+                _read_patch(feature_map, pose, patch)
+                distance = represent(patch, coder, best)
+                best = min(best, distance)
+                distance += _unlike(patch, coder, self._backgrounds, dots)
+                distances[i] = distance + _unlikely(feature_map, centre, pose, proximity)
+            resample(particles, distances, motion.sharpness, rng)
+
+        result = local_mean(particles)
+        recentre(particles, result)
+        _read_patch(feature_map, pose_of(result, centre), patch)
+        score = max(dot(patch, templates[_SLOW]), dot(patch, templates[_FAST]))
+        for axis in range(LOG_WIDTH, DIMENSIONS):
+            result[axis] *= _SHAPE_RATE
+        return pose_of(result, centre), score / (RMS * RMS * PATCH)
+
+    @subroutine
+    def learn(self, feature_map: FeatureMap, pose: Pose, trust: float, first: bool) -> None:
+        _, templates, weights, rng, _, coding, renewal = self._state
+        patch = np.empty(PATCH, np.float32)
+        _read_patch(feature_map, pose, patch)
+        if first:
+            for t in range(len(templates)):
+                mix(templates[t], 0.0, patch, 1.0)
+                weights[t] = 1 / len(templates)
+        elif trust >= _RENEW_TRUST:
+            renew(
+                patch,
+                make_coder(templates, coding),
+                weights,
+                renewal,
+                _FAST + 1,
+            )
+        for t, rate in ((_SLOW, _SLOW_RATE * (1 + trust) / 2), (_FAST, _FAST_RATE)):
+            mix(templates[t], 1 - rate, patch, rate)
+        turn, (near, far) = uniform(rng), _BACKGROUND_RING
+        for b in range(_BACKGROUNDS):
+            beside = on_ring(pose, near + (far - near) * uniform(rng), turn + b / _BACKGROUNDS)
+            _read_patch(feature_map, beside, self._backgrounds.templates[b])
 
 
 @kernel
@@ -119,7 +151,7 @@ def _propose(
 
 @lean
 def _read_patch(feature_map: FeatureMap, pose: Pose, patch: Floats1) -> None:
-    sample_cells(feature_map, scaled(pose, _CONTEXT, _CONTEXT), (CELLS, CELLS), patch)
+    sample_cells(feature_map, pose.enlarged(_CONTEXT, _CONTEXT), (CELLS, CELLS), patch)
     standardise(patch, _TAPER, RMS * math.sqrt(PATCH))
 
 
@@ -143,45 +175,6 @@ def _unlikely(feature_map: FeatureMap, centre: Pose, pose: Pose, proximity: floa
         - _FIT * foreground_fit(feature_map, pose)
         - _GROWTH * math.log(pose.width * pose.height / (centre.width * centre.height))
     )
-
-
-@entry
-def learn(
-    state: State,
-    backgrounds: Backgrounds,
-    feature_map: FeatureMap,
-    pose: Pose,
-    trust: float,
-    first: bool,
-) -> None:
-    templates, patch = state.templates, np.empty(PATCH, np.float32)
-    _read_patch(feature_map, pose, patch)
-    if first:
-        for t in range(len(templates)):
-            mix(templates[t], 0.0, patch, 1.0)
-            state.weights[t] = 1 / len(templates)
-    elif trust >= _RENEW_TRUST:
-        renew(patch, make_coder(templates, state.coding), state.weights, state.renewal, _FAST + 1)
-    for t, rate in ((_SLOW, _SLOW_RATE * (1 + trust) / 2), (_FAST, _FAST_RATE)):
-        mix(templates[t], 1 - rate, patch, rate)
-    turn, (near, far) = uniform(state.rng), _BACKGROUND_RING
-    for b in range(_BACKGROUNDS):
-        beside = on_ring(pose, near + (far - near) * uniform(state.rng), turn + b / _BACKGROUNDS)
-        _read_patch(feature_map, beside, backgrounds.templates[b])
-
-
-class ParticleLocaliser:
-    def __init__(self, params: SparsePfParams, store: Store, templates: Templates) -> None:
-        self._templates = templates.descriptors
-        self._state = allocate_state(store, params)
-        backgrounds = store.allocate("backgrounds", (_BACKGROUNDS, PATCH), -10, 10)
-        self._backgrounds = Backgrounds(backgrounds, float(params.background_weight))
-
-    def locate(self, feature_map: FeatureMap, usual: float, proximity: float) -> tuple[Pose, float]:
-        return locate(self._state, self._backgrounds, self._templates, feature_map, proximity)
-
-    def learn(self, feature_map: FeatureMap, pose: Pose, trust: float, first: bool) -> None:
-        learn(self._state, self._backgrounds, feature_map, pose, trust, first)
 
 
 def build(params: SparsePfParams) -> LongTermTracker:
