@@ -20,6 +20,7 @@ from PIL import Image
 from benchmarks.report import judge, parse_choice, run_each, show
 from keepsight.evaluation.scene import Scene
 from keepsight.media.images import decode_image, decode_top
+from keepsight.media.jpeg import read_layout
 from tests.support.cameras import Orbit, RtspCamera
 
 READS_A_SECOND = 10
@@ -89,7 +90,9 @@ def jpegs(_):
     for kind, settings in kinds.items():
         file = io.BytesIO()
         Image.fromarray(scene[0]).save(file, "JPEG", quality=85, **settings)
-        top = partial(decode_top, file.getvalue(), scene.size, scene.size.height // 2)
+        top = partial(
+            decode_top, file.getvalue(), read_layout(file.getvalue()), scene.size.height // 2
+        )
         assert top() is not None
         times[kind], whole = (
             1000 * np.median(timeit.repeat(decode, number=1, repeat=101))

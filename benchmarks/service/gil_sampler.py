@@ -22,7 +22,8 @@ def open_counts(path, mode):
 
 def install(path):
     """The server must have one worker, as there is one flag."""
-    model = type(keepsight.create()._model)
+    tracker = keepsight.create()
+    model = type(getattr(tracker, "model", None) or tracker._model)  # as 0.1.0 calls it
     import numba  # after keepsight has configured it
 
     counts, libc = open_counts(path, "r+"), ctypes.CDLL(None)
@@ -46,8 +47,9 @@ def install(path):
 
     def flagged_update(*arguments):
         flags[_IN_TRACKER] = 1
-        update(*arguments)
+        target = update(*arguments)
         flags[_IN_TRACKER] = 0
+        return target
 
     setattr(model, name, flagged_update)
     model.sampler = sample  # which must stay alive

@@ -76,9 +76,9 @@ def test_the_kernels_compute_the_network(clip, shift):
     tracker.init(clip.frames[0], clip.box)
     for frame in clip.frames[1:8]:
         x, y, width, height = tracker.update(frame).box
-    store, last = tracker._model.store, Pose(x + width / 2, y + height / 2, width, height, 0.0)
+    store, last = tracker.model.store, Pose(x + width / 2, y + height / 2, width, height, 0.0)
     aim = last.shifted(shift, 2).enlarged(1.2, 0.9)
-    cues = tracker._model.extractor.sample(Views.of(View(clip.frames[8], (0, 0))), aim, (24, 24))
+    cues = tracker.model.extractor.sample(Views.of(View(clip.frames[8], (0, 0))), aim, (24, 24))
     references, boxes = (
         store["reference_images"].values / np.float32(255),
         store["reference_boxes"].values,

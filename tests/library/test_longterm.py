@@ -70,7 +70,7 @@ SEARCH_STATE = {"rng", "particles"}
 
 
 def changes(tracker, action):
-    store = tracker._model.store
+    store = tracker.model.store
     before = {key: array.values.copy() for key, array in store.items()}
     action()
     return {key for key, array in store.items() if (array.values != before[key]).any()}
@@ -84,7 +84,7 @@ def test_nothing_is_learned_while_a_target_is_held(name):
 
 def test_nothing_is_learned_from_a_proposal_until_it_is_committed(name):
     tracker, proposals = started(name), []
-    model, target, last = tracker._model, tracker._target, tracker.result
+    model, target, last = tracker.model, tracker.state, tracker.result
     source = (keepsight.Part.whole(SCENE[10]),) * 2
     assert (
         changes(tracker, lambda: proposals.append(model.propose(source, target, 1))) <= SEARCH_STATE

@@ -171,6 +171,6 @@ def test_any_parts_are_refused_or_read_within_their_pixels(data):
         parts.append(cut(frame, (x, y, width, height), size))
     own = tracker.scene.members["0"].tracker
     with suppress(WindowError):
-        views = views_of(source_of(own, own.window(), 1, parts), own.window())
+        views = views_of(source_of(own, 1, parts), own.window())
         assert all(each.pixels.size for each in views)
         assert np.isfinite(tracker.update(parts)[0].box).all()

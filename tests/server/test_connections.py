@@ -127,7 +127,9 @@ def test_of_a_flood_of_connections_the_newest_that_has_spoken_is_served_first():
             transport.close()
 
     async def accept_all(listener, count):
-        accepting = asyncio.create_task(Acceptor(listener, Noting, max_waiting=count).run())
+        accepting = asyncio.create_task(
+            Acceptor(listener, lambda _: Noting(), max_waiting=count).run()
+        )
         await asyncio.to_thread(wait_until, lambda: len(served) == count)
         accepting.cancel()
 

@@ -3,6 +3,7 @@ from itertools import product
 import cv2
 import numpy as np
 
+from keepsight.media.jpeg import Layouts
 from keepsight_service.protocol import unpack
 from keepsight_service.sessions.costs import ReadingCosts
 from keepsight_service.sessions.pixels import reading_cost
@@ -25,6 +26,6 @@ def test_a_frame_costs_the_same_whichever_came_before(clip):
         envelope(first, format="gray8", width=len(first), height=1),
     ]
     for pair in product(map(unpack, messages), repeat=2):
-        costs = ReadingCosts()
+        costs, layouts = ReadingCosts(), Layouts()
         for frame in pair:
-            assert costs.of(frame, 10**6) == reading_cost(frame, 10**6)
+            assert costs.of(frame, layouts, 10**6) == reading_cost(frame, 10**6)

@@ -9,10 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps, PngImagePlugin
 
-from keepsight import Size
+from keepsight import Part, Size, Window
 from keepsight.errors import FrameError
 from keepsight.evaluation.scene import Scene
-from keepsight.media.images import PixelLimitError, decode_image, decode_top, inspect_image
+from keepsight.media.images import PixelLimitError, decode_image, inspect_image
+from keepsight.media.jpeg import Layouts
+from keepsight_service.protocol.envelope import NO_HEADER
+from keepsight_service.sessions.pixels import read_top
 from tests.support.clips import encoded
 
 BGR = Scene(1, (96, 64))[0]
@@ -138,11 +141,16 @@ CUT_SHORT = {
 }
 
 
+def top_of(file, rows):
+    top = read_top(file, NO_HEADER, Layouts(), Size(96, 64), Window(0, 0, 96, rows))
+    return top and top.pixels
+
+
 @pytest.mark.parametrize("file", CUT_SHORT.values(), ids=CUT_SHORT)
 def test_the_top_of_a_jpeg_decodes_to_the_same_pixels_in_silence(file, capfd):
-    whole = decode_image(file).pixels
+    whole = Part.whole(decode_image(file).pixels).pixels
     for rows in range(1, 47):
-        top = decode_top(file, Size(96, 64), rows)
+        top = top_of(file, rows)
         assert rows <= len(top) < 64
         assert np.array_equal(top[:rows], whole[:rows])
     assert capfd.readouterr().err == ""
@@ -160,12 +168,12 @@ def test_the_top_of_a_jpeg_decodes_to_the_same_pixels_in_silence(file, capfd):
     ids=["PNG", "progressive", "truncated", "truncated after restarts", "another size"],
 )
 def test_other_images_are_left_to_be_decoded_whole(file):
-    assert decode_top(file, Size(96, 64), 10) is None
+    assert top_of(file, 10) is None
 
 
 @pytest.mark.parametrize("orientation", range(2, 9))
 def test_a_turned_jpeg_is_left_to_be_decoded_whole(orientation):
-    assert decode_top(saved("JPEG", exif=exif(orientation)), Size(96, 64), 10) is None
+    assert top_of(saved("JPEG", exif=exif(orientation)), 10) is None
 
 
 @given(st.sampled_from(list(CUT_SHORT)), st.dictionaries(st.integers(0, 800), st.integers(0, 255)))
@@ -173,7 +181,7 @@ def test_the_top_of_a_corrupted_jpeg_has_the_size_asked_for_or_is_not_given(name
     data = bytearray(CUT_SHORT[name])
     for position, value in changes.items():
         data[position] = value
-    top = decode_top(bytes(data), Size(96, 64), 10)
+    top = top_of(bytes(data), 10)
     assert top is None or top.shape[:2] == (16, 96)
 
 

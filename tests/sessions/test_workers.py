@@ -39,6 +39,7 @@ def with_workers(scenario, threads=1):
 
     async def run():
         workers = Workers(threads, Budget(128 * MIB, MIB))
+        await workers.start()
         try:
             async with asyncio.timeout(20):
                 return await scenario(workers)

@@ -73,8 +73,8 @@ def test_the_kernels_run_the_network_that_was_trained(clip):
 
     tracker, (x, y, width, height) = keepsight.create(), clip.truth[9]
     tracker.init(clip.frames[0], clip.box)
-    store, aim = tracker._model.store, Pose(x + 0.7 * width, y + 0.4 * height, width, height, 0.0)
-    cues = tracker._model.extractor.sample(Views.of(View(clip.frames[9], (0, 0))), aim, (20, 20))
+    store, aim = tracker.model.store, Pose(x + 0.7 * width, y + 0.4 * height, width, height, 0.0)
+    cues = tracker.model.extractor.sample(Views.of(View(clip.frames[9], (0, 0))), aim, (20, 20))
     images, boxes = (
         store["reference_images"].values / np.float32(255),
         store["reference_boxes"].values,

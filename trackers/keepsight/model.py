@@ -12,6 +12,7 @@ from keepsight.native.arrays import Pixels
 from keepsight.pose import Pose
 from keepsight.target import TargetState
 from keepsight.view import Source
+from keepsight.windows import Windows, scaled
 
 
 class StoredArray(NamedTuple):
@@ -48,7 +49,7 @@ class Model(ABC):
         """The store has been filled from a snapshot: work out what follows from it."""
 
     @abstractmethod
-    def window(self, target: TargetState, elapsed: int) -> Window:
+    def windows(self, target: TargetState, elapsed: int) -> Windows:
         """All that `update` will read."""
 
     @abstractmethod
@@ -67,11 +68,14 @@ class PaperModel(Model):
     def region(self, pose: Pose, spread: float) -> Pose:
         """All that `step` will read."""
 
-    def window(self, target: TargetState, elapsed: int) -> Window:
+    def windows(self, target: TargetState, elapsed: int) -> Windows:
+        return scaled(self._window(target, elapsed), (1.0, 1.0), target), None
+
+    def _window(self, target: TargetState, elapsed: int) -> Window:
         return target.window(self.region(target.pose, spread_after(elapsed)))
 
     def update(self, source: Source, target: TargetState, elapsed: int) -> TargetState:
-        pixels, (left, top), _ = source[0].cut(self.window(target, elapsed))
+        pixels, (left, top), _ = source[0].cut(self._window(target, elapsed))
         pose, share = self.step(pixels, target.pose.shifted(-left, -top), spread_after(elapsed))
         moved = target.accepted(pose.shifted(left, top), elapsed, overhang=0.0, jumped=False)
         return moved.rated(share, doubtful=share < 0.5)

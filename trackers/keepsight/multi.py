@@ -1,9 +1,10 @@
 """Several targets in one video, set by the caller or found by the caller's detector."""
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial, reduce
-from typing import NamedTuple, Self
+from math import degrees
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -26,12 +27,14 @@ from keepsight.errors import (
 )
 from keepsight.frames import checked_origin
 from keepsight.geometry import Box, ScaledWindow, Size, Window
-from keepsight.parts import checked_parts, overview, source_of, windows_of
+from keepsight.parts import checked_parts, overview, source_of
 from keepsight.result import Status
 from keepsight.snapshots import scene as snapshot
 from keepsight.target import MAX_COUNT
 from keepsight.tracker import Frame, Tracker, checked_elapsed, checked_seed
 from keepsight.view import Part
+
+T = TypeVar("T")
 
 
 class Target(NamedTuple):
@@ -82,7 +85,6 @@ class MultiTracker:
         self.name, self.preset, self.seed = name, preset, checked_seed(seed)
         self.max_targets, self._given = int(max_targets), list(params)
         self.scene = Scene()
-        self._next_windows: dict[Tracker, Window] = {}  # asked for, and then checked against
         new_tracker = partial(Tracker, name, preset, self.seed, self.params)
         self._roster = Roster(self.max_targets, new_tracker)
 
@@ -94,7 +96,22 @@ class MultiTracker:
     @property
     def targets(self) -> list[Target]:
         """What the last `update` returned, the oldest first."""
-        return [self._target(member) for member in self.scene.members.values()]
+        return self.report(Target)
+
+    def report(self, kind: Callable[[str, Box, float, float, Status, str | None], T]) -> list[T]:
+        """`targets`, as any type that has their fields."""
+        targets = []
+        for member in self.scene.members.values():
+            state, status = member.tracker.state, lifecycle.status_of(member, self.settings)
+            box, angle, confidence = (
+                state.box_of(state.pose),
+                degrees(state.pose.angle),
+                state.confidence,
+            )
+            if state.tracking and status is not Status.TRACKING:
+                confidence = min(confidence, lifecycle.DOUBTED)
+            targets.append(kind(member.id, box, angle, confidence, status, member.record.label))
+        return targets
 
     @property
     def removed(self) -> list[str]:
@@ -117,34 +134,46 @@ class MultiTracker:
         """
         scene, changes = self.scene, _checked_changes(set)
         seq = scene.seq + 1 if seq is None else self._checked_seq(seq)
-        elapsed = min(seq - scene.seq, MAX_COUNT)
         if parts := self._checked_parts(frame, origin, changes, detections):
-            trackers = [member.tracker for member in scene.members.values()]
-            sources = {
-                each: source_of(each, self._window(each, elapsed), elapsed, parts)
-                for each in trackers
-            }
-            size, whole = scene.size, parts[0]
-            if self._keeps_pictures:
-                whole = Part(Window(0, 0, *size), overview(parts, self._picture_window()))
+            self.advance(parts, scene.size, seq, changes)
         else:
-            sources, whole = {}, Part.whole(frame)
-            size = Size(*whole.window[2:])
-        sightings = self._sightings(detections, seq, size)
-        prepared = self._roster.prepare(scene, whole.pixels, changes)
+            whole = Part.whole(frame)
+            self.advance(whole, Size(*whole.window[2:]), seq, changes, detections)
+        return self.targets
+
+    def advance(
+        self,
+        frame: Part | list[Part],
+        size: Size,
+        seq: int,
+        changes: Changes | None = None,
+        detections: Detections | None = None,
+    ) -> None:
+        """`update`, for the server, which has checked the pixels and `seq` itself.
+
+        A lone part stands for the whole frame, though it may end where `window` does.
+        """
+        scene, elapsed = self.scene, min(seq - self.scene.seq, MAX_COUNT)
+        if isinstance(frame, list):
+            sources = [source_of(each.tracker, elapsed, frame) for each in scene.members.values()]
+            whole = frame[0]
+            if self._keeps_pictures:
+                whole = Part(Window(0, 0, *size), overview(frame, self._picture_window()))
+        else:
+            sources, whole = [(frame, frame)] * len(scene.members), frame
+        sightings = [] if detections is None else self._sightings(detections, seq, size)
+        prepared = self._roster.prepare(scene, whole.pixels, changes) if changes else None
 
         # Nothing can be refused from here on.
-        self._next_windows.clear()
         scene.begin(seq, size)
-        update.track(scene, lambda each: sources.get(each) or (whole, whole), elapsed)
-        placed = self._roster.apply(scene, prepared)  # afterwards, as in `amend`
+        update.track(scene, sources, elapsed)
+        placed = self._roster.apply(scene, prepared) if prepared else []  # afterwards, as `amend`
         scene.uses_detector |= detections is not None or not (scene.history or scene.members)
         picture = picture_of(whole.pixels) if self._keeps_pictures else None
         scene.history.keep(Moment(seq, size, {}, picture), self.settings.max_lateness)
         if detections is not None:
             self._detect(whole, detections, sightings, placed)
         update.finish(scene, self.settings, elapsed)
-        return self.targets
 
     def amend(
         self,
@@ -171,7 +200,6 @@ class MultiTracker:
                 f"is {size.width}×{size.height}; give the same frame, or this one with a later seq"
             )
         sightings = self._sightings(detections, scene.seq, size)
-        self._next_windows.clear()
         placed = self._roster.apply(scene, self._roster.prepare(scene, whole.pixels, changes))
         if detections is not None and not update.is_repeat(scene, detections):
             scene.uses_detector = True
@@ -195,7 +223,7 @@ class MultiTracker:
         needs_picture = self.scene.seq >= 0 and (self._keeps_pictures or not members)
         windows = [self._picture_window()] if needs_picture else []
         for member in members:
-            windows += windows_of(member.tracker, self._window(member.tracker, elapsed), elapsed)
+            windows += filter(None, member.tracker.windows(elapsed))
         return windows
 
     def snapshot(self) -> bytes:
@@ -228,13 +256,6 @@ class MultiTracker:
     def _keeps_pictures(self) -> bool:
         return self.scene.uses_detector and self.settings.max_lateness > 0
 
-    def _window(self, tracker: Tracker, elapsed: int) -> Window:
-        if elapsed > 1:
-            return tracker.window(elapsed)
-        if tracker not in self._next_windows:
-            self._next_windows[tracker] = tracker.window()
-        return self._next_windows[tracker]
-
     def _picture_window(self) -> ScaledWindow:
         return ScaledWindow(0, 0, *self.scene.size, *picture_size(self.scene.size))
 
@@ -248,12 +269,6 @@ class MultiTracker:
         matched, unmatched = update.detect(self.scene, whole, detections, sightings, placed)
         newcomers = [each for each in unmatched if each.score >= self.settings.start_score]
         self._roster.admit(self.scene, whole.pixels, newcomers, matched)
-
-    def _target(self, member: Member) -> Target:
-        box, angle, confidence, own_status = member.tracker.result
-        status = lifecycle.status_of(member, self.settings)
-        confidence = confidence if status is own_status else min(confidence, lifecycle.DOUBTED)
-        return Target(member.id, box, angle, confidence, status, member.record.label)
 
     def _sightings(self, detections: Detections | None, seq: int, size: Size) -> list[Sighting]:
         if detections is None:

@@ -1,9 +1,5 @@
-"""A frame given as parts, each shrunk to what a tracker reads: which to ask for, and which to use.
+"""A frame given as parts, which may have been shrunk: which of them a tracker is to read."""
 
-A robust tracker reads 32 samples across its target each way, and half as many further afield.
-"""
-
-import math
 import operator
 import reprlib
 from collections.abc import Iterable, Sequence
@@ -14,18 +10,11 @@ from keepsight.errors import FrameError, WindowError
 from keepsight.frames import checked_pixels
 from keepsight.geometry import ScaledWindow, Size, Window
 from keepsight.native.arrays import Pixels
-from keepsight.pose import Pose
 from keepsight.tracker import Tracker
 from keepsight.view import RIM, Part, Scale, Source
+from keepsight.windows import COARSE, FINE, scale_for, scaled
 
-FINE = 36  # pixels across a target that are asked for near it
-COARSE = 16  # and further afield
-SEARCHING = 22  # further afield while it is hidden, as a place found there must be verified too
-SPLIT_FROM = 180**2  # pixels of a window, from which a coarse and a fine one may cost less
-SPLIT_SAVING = 0.75  # the share of them that the two must come under
 TOLERANCE = 0.6  # of the resolution asked for, under which a part is too coarse
-
-_UNSHRUNK = 1.0, 1.0
 
 
 def checked_parts(parts: Iterable[object], frame: Size) -> list[Part]:
@@ -57,37 +46,20 @@ def check_part(number: int, window: Window, size: Size, frame: Size) -> None:
         )
 
 
-def windows_of(tracker: Tracker, window: Window, elapsed: int) -> list[ScaledWindow]:
-    """The tracker's window, and then a finer one inside it, where two cost less than one."""
-    target, model = tracker.state, tracker.long_term
-    (across, down), (width, height) = target.velocity, target.frame
-    drift = (0, 0) if target.misses else (round(across * width), round(down * height))
-    if not model:
-        return [_scaled(window, _UNSHRUNK, drift)]
-    fine = _scale(target.pose, FINE)
-    single = _scaled(window, fine, drift)
-    if single.pixels < SPLIT_FROM:
-        return [single]
-    focus = model.focus(target, elapsed).bounds(window)
-    pair = [_scaled(window, _scale(target.pose, SEARCHING if target.misses else COARSE), drift)]
-    if focus.shared_area(window):
-        pair.append(_scaled(focus, fine, drift))
-    return pair if sum(each.pixels for each in pair) < SPLIT_SAVING * single.pixels else [single]
-
-
-def source_of(tracker: Tracker, window: Window, elapsed: int, parts: Sequence[Part]) -> Source:
+def source_of(tracker: Tracker, elapsed: int, parts: Sequence[Part]) -> Source:
     """The parts in which a tracker is to read its window, or a WindowError.
 
     Unshrunk parts promise the results of whole frames, so one must cover the whole window. Shrunk
     ones may lack its rim, as they do when they were cut before the last frame was answered.
     """
+    window = tracker.windows(elapsed)[0].window
     for part in parts:
         if part.is_unshrunk() and part.window.covers(window):
             return part, part
     target, model = tracker.state, tracker.long_term
     if not model:
-        raise _uncovered(_scaled(window, _UNSHRUNK))
-    fine = _scale(target.pose, FINE)
+        raise _uncovered(tracker.windows(elapsed)[0])
+    fine = scale_for(target.pose, FINE)
     wide = _sharpest(parts, window, fine)
     if wide and wide.sharpness(fine) >= 1:
         return wide, wide
@@ -97,9 +69,9 @@ def source_of(tracker: Tracker, window: Window, elapsed: int, parts: Sequence[Pa
         shrunk = [part for part in parts if part.window.covers(core) and not part.is_unshrunk()]
         wide = max(shrunk, key=lambda part: part.window.shared_area(window), default=None)
     # A hidden target's search jumps from lead to lead, which no earlier result could foresee.
-    least = _scale(target.pose, COARSE) if target.misses else fine
+    least = scale_for(target.pose, COARSE) if target.misses else fine
     if not (wide and (close or wide).sharpness(least) >= TOLERANCE):
-        raise _uncovered(_scaled(window, least))
+        raise _uncovered(scaled(window, least, target))
     return wide, close or wide
 
 
@@ -130,16 +102,3 @@ def _uncovered(needed: ScaledWindow) -> WindowError:
         f"what was given does not cover the window {tuple(needed.window)} (x, y, width, height) "
         f"with about {needed.columns}×{needed.rows} pixels or more; give that, or the whole frame"
     )
-
-
-def _scale(pose: Pose, pixels: int) -> Scale:
-    """That which leaves so many pixels along each side of a pose, however it is turned."""
-    cos, sin = math.cos(pose.angle), math.sin(pose.angle)
-    across = pixels * math.hypot(cos / pose.width, sin / pose.height)
-    down = pixels * math.hypot(sin / pose.width, cos / pose.height)
-    return min(across, 1.0), min(down, 1.0)
-
-
-def _scaled(window: Window, scale: Scale, drift: tuple[int, int] = (0, 0)) -> ScaledWindow:
-    columns, rows = math.ceil(window.width * scale[0]), math.ceil(window.height * scale[1])
-    return ScaledWindow(*window, columns, rows, *drift)

@@ -6,10 +6,12 @@ from keepsight.native.jit import portable
 from keepsight.pose import Pose, shared_length
 from keepsight.target import TargetState, clamp, placed
 from keepsight.view import Part, View, Views, views_of
+from keepsight.windows import scale_for, scaled, shrunk_windows
 
-portable(Window.covers, spread_after)
+portable(Window.covers, Window.shared_area, spread_after)
 portable(Pose.enlarged, Pose.upright_size, Pose.bounds, Pose.overlap, Pose.share_inside)
 portable(Pose.shifted, Pose.margin, shared_length)
 portable(TargetState.accepted, TargetState.held, TargetState.rated, TargetState.window)
 portable(clamp, placed)
 portable(View.window, Views.sharpest, Part.cut, views_of)
+portable(shrunk_windows, scale_for, scaled)

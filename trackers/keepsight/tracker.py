@@ -11,13 +11,13 @@ from keepsight import catalog
 from keepsight.errors import NotStartedError, ParameterError, SnapshotError, WindowError
 from keepsight.frames import checked_origin, checked_pixels
 from keepsight.geometry import Size, Window, checked_box
-from keepsight.model import Model
 from keepsight.params import Params
 from keepsight.pose import Pose
 from keepsight.result import Result
 from keepsight.snapshots import format as snapshot
 from keepsight.target import MAX_COUNT, TargetState
 from keepsight.view import Part
+from keepsight.windows import Windows
 
 if TYPE_CHECKING:
     from keepsight.longterm.tracker import LongTermTracker
@@ -34,8 +34,12 @@ class Tracker:
 
     def __init__(self, name: str, preset: str, seed: int, params: Params) -> None:
         self.name, self.preset, self.seed, self.params = name, preset, checked_seed(seed), params
-        self._model = catalog.METHODS[name].build(params)
-        self._target: TargetState | None = None
+        # These and `windows` are for `MultiTracker`, which moves targets together.
+        self.state: TargetState
+        self.model = catalog.METHODS[name].build(params)
+        robust = params.appearance == "channels"
+        self.long_term = cast("LongTermTracker", self.model) if robust else None
+        self._planned: tuple[TargetState, Windows] | None = None
 
     @property
     def result(self) -> Result:
@@ -46,36 +50,17 @@ class Tracker:
     def frame_size(self) -> Size:
         return self._started().frame
 
-    @property
-    def state(self) -> TargetState:
-        """This and the next two are for `keepsight.association`, which moves targets together."""
-        return self._started()
-
-    @state.setter
-    def state(self, target: TargetState) -> None:
-        self._target = target
-
-    @property
-    def model(self) -> Model:
-        return self._model
-
-    @property
-    def long_term(self) -> "LongTermTracker | None":
-        """The model, unless it is a paper's."""
-        robust = self.params.appearance == "channels"
-        return cast("LongTermTracker", self._model) if robust else None
-
     def init(self, frame: Frame, box: Iterable[float]) -> Result:
         """Start afresh on the target in `box`: x, y, width, height. It is cut to the frame."""
         pixels = checked_pixels(frame)
         size = Size(pixels.shape[1], pixels.shape[0])
         x, y, width, height = checked_box(box, size)
-        for array in self._model.store.values():
+        for array in self.model.store.values():
             array.values.fill(0)
-        self._model.store.rng[0] = self.seed
-        self._target = TargetState(size, Pose(x + width / 2, y + height / 2, width, height, 0.0))
-        self._model.start(pixels, self._target.pose)
-        return self._target.result()
+        self.model.store.rng[0] = self.seed
+        self.state = TargetState(size, Pose(x + width / 2, y + height / 2, width, height, 0.0))
+        self.model.start(pixels, self.state.pose)
+        return self.state.result()
 
     def update(
         self, frame: Frame, *, elapsed: int = 1, origin: tuple[int, int] | None = None
@@ -93,14 +78,23 @@ class Tracker:
             part = Part(Window(0, 0, *size), pixels)
         else:
             part = Part(Window(*checked_origin(origin, size, target.frame), *size), pixels)
-            if not part.window.covers(window := self._model.window(target, elapsed)):
+            if not part.window.covers(window := self.window(elapsed)):
                 raise WindowError(f"the part given, {part.window}, does not cover {window}")
-        self._target = self._model.update((part, part), target, elapsed)
-        return self._target.result()
+        self.state = self.model.update((part, part), target, elapsed)
+        return self.state.result()
 
     def window(self, elapsed: int = 1) -> Window:
         """The part of the frame that the next `update` will read: all of it for a lost target."""
-        return self._model.window(self._started(), checked_elapsed(elapsed))
+        self._started()
+        return self.windows(checked_elapsed(elapsed))[0].window
+
+    def windows(self, elapsed: int) -> Windows:
+        """Those of the next frame are kept, as they are asked for and then checked against."""
+        if elapsed > 1:
+            return self.model.windows(self.state, elapsed)
+        if not self._planned or self._planned[0] is not self.state:
+            self._planned = self.state, self.model.windows(self.state, 1)
+        return self._planned[1]
 
     def snapshot(self) -> bytes:
         """All of the tracker's state, for `restore`."""
@@ -110,14 +104,14 @@ class Tracker:
             seed=self.seed,
             params=self.params.model_dump(),
             track=snapshot.Track.of(self._started()),
-            arrays=snapshot.layout(self._model.store),
+            arrays=snapshot.layout(self.model.store),
         )
-        return snapshot.write(header, self._model.store)
+        return snapshot.write(header, self.model.store)
 
     def _started(self) -> TargetState:
-        if self._target is None:
+        if not hasattr(self, "state"):
             raise NotStartedError("the tracker has no target yet: call init(frame, box) first")
-        return self._target
+        return self.state
 
 
 def checked_seed(seed: int) -> int:
@@ -151,9 +145,9 @@ def restore(data: bytes) -> Tracker:
     except ParameterError as error:
         raise SnapshotError(f"snapshot has an {error}") from None
     tracker = Tracker(header.tracker, header.preset, header.seed, params)
-    snapshot.fill(tracker._model.store, contents)
-    tracker._model.resume()
-    tracker._target = header.track.state()
+    snapshot.fill(tracker.model.store, contents)
+    tracker.model.resume()
+    tracker.state = header.track.state()
     return tracker
 
 

@@ -13,6 +13,7 @@ from keepsight_service.protocol.messages import (
     Target,
     Timing,
     parse_message,
+    to_bytes,
     to_json,
 )
 
@@ -32,6 +33,7 @@ __all__ = [
     "Timing",
     "pack",
     "parse_message",
+    "to_bytes",
     "to_json",
     "unpack",
 ]

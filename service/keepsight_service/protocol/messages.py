@@ -1,6 +1,7 @@
 """What the server says. These are plain dataclasses, so that making one validates nothing."""
 
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -126,13 +127,18 @@ class Problem:
 Message = FrameResult | SessionInfo | Resumed | ErrorMessage
 
 _PARSER: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
-_WRITERS: dict[type, TypeAdapter[Any]] = {
-    kind: TypeAdapter(kind) for kind in (FrameResult, SessionInfo, Resumed, ErrorMessage, Problem)
+_WRITERS: dict[type, Callable[[Any], bytes]] = {
+    kind: TypeAdapter(kind).serializer.to_json
+    for kind in (FrameResult, SessionInfo, Resumed, ErrorMessage, Problem)
 }
 
 
 def to_json(message: Message | Problem) -> str:
-    return _WRITERS[type(message)].dump_json(message).decode()
+    return to_bytes(message).decode()
+
+
+def to_bytes(message: Message | Problem) -> bytes:
+    return _WRITERS[type(message)](message)
 
 
 def parse_message(text: str | bytes) -> Message:

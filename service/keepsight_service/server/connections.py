@@ -6,6 +6,7 @@ make room for a new one. So there is always room for a probe.
 """
 
 import asyncio
+import socket
 import sys
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
@@ -31,7 +32,10 @@ _REQUEST_BYTES = _BURST_BYTES // 32  # what the smallest request counts for in a
 class Connection:
     """One socket, through its HTTP requests and then perhaps its stream."""
 
-    def __init__(self, transport: asyncio.Transport, connections: "Connections") -> None:
+    def __init__(
+        self, transport: asyncio.Transport, accepted: socket.socket, connections: "Connections"
+    ) -> None:
+        self._socket = accepted
         self.transport = transport
         self.connections = connections
         self.admissions = 0
@@ -42,6 +46,16 @@ class Connection:
         self._pauses: set[object] = set()
         self._lost = False
         self._lobby.put(self, _WAITING_BYTES)
+
+    def send(self, data: bytes) -> None:
+        """As the transport would, but uvloop's holds the GIL while the kernel sends."""
+        if not self.transport.get_write_buffer_size():
+            try:  # noqa: SIM105
+                data = data[self._socket.send(data) :]
+            except OSError:  # the transport waits for room, or ends the connection
+                pass
+        if data:
+            self.transport.write(data)
 
     def hold(self, size: int) -> None:
         """Say how many bytes are buffered for it. If there is no room for them, it is closed."""

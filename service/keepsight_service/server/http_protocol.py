@@ -1,6 +1,7 @@
 """uvicorn's HTTP, with a bound on everything that it buffers."""
 
 import asyncio
+import socket
 from functools import partial
 from typing import Any
 
@@ -24,9 +25,10 @@ _HEADER_OBJECT_BYTES = 160
 
 
 class HttpProtocol(HttpToolsProtocol):
-    def __init__(self, service: Service, **arguments: Any) -> None:
+    def __init__(self, service: Service, accepted: socket.socket, **arguments: Any) -> None:
         super().__init__(app_state={}, **arguments)
         self._service = service
+        self._socket = accepted
         self._head_bytes = 0
         self._unparsed_bytes = 0  # the parser holds a header back until its line ends
         self._progressed = False
@@ -34,7 +36,9 @@ class HttpProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._connection = connection = Connection(transport, self._service.connections)
+        self._connection = connection = Connection(
+            transport, self._socket, self._service.connections
+        )
         self.flow = FlowControl(connection)  # type: ignore[arg-type]
         self.app_state = {"connection": connection}  # which becomes each scope's "state"
         limit = self._service.settings.max_message_bytes

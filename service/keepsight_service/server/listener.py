@@ -12,6 +12,7 @@ import sys
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from heapq import nlargest
 from itertools import count, islice
 from typing import Any, cast
@@ -48,7 +49,10 @@ class Acceptor:
     """When more than `max_waiting` connections wait to be served, the oldest is closed."""
 
     def __init__(
-        self, listener: socket.socket, protocol: Callable[[], asyncio.Protocol], max_waiting: int
+        self,
+        listener: socket.socket,
+        protocol: Callable[[socket.socket], asyncio.Protocol],
+        max_waiting: int,
     ) -> None:
         self._listener = listener
         self._protocol = protocol
@@ -107,6 +111,7 @@ class Acceptor:
         with suppress(OSError):
             # uvloop always does this, but asyncio does not. Each reply would wait 40 ms.
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            await asyncio.get_running_loop().connect_accepted_socket(self._protocol, connection)
+            protocol = partial(self._protocol, connection)
+            await asyncio.get_running_loop().connect_accepted_socket(protocol, connection)
             return
         connection.close()

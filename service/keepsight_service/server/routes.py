@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from keepsight import catalog
 from keepsight.association.settings import Settings as DetectionSettings
-from keepsight_service.protocol import FrameResult, SessionInfo, to_json, unpack
+from keepsight_service.protocol import FrameResult, SessionInfo, to_bytes, unpack
 from keepsight_service.server.queries import OpenQuery
 from keepsight_service.server.schemas import (
     BINARY,
@@ -42,7 +42,7 @@ def _service(request: Request) -> Service:
 
 
 def _json(message: FrameResult | SessionInfo, status: int = 200) -> Response:
-    return Response(to_json(message), status, media_type="application/json")
+    return Response(to_bytes(message), status, media_type="application/json")
 
 
 def _created(entry: Entry) -> Response:

@@ -38,6 +38,7 @@ class Service:
         self.metrics = Metrics(self.sessions, self.connections, store)
 
     async def start(self) -> None:
+        await self._workers.start()
         try:
             await self.sessions.start()
         except KeepsightError:

@@ -13,7 +13,7 @@ from keepsight_service.protocol import (
     Message,
     Mode,
     ServiceError,
-    to_json,
+    to_bytes,
 )
 from keepsight_service.protocol.envelope import MAX_SEQ
 from keepsight_service.server.endpoint import Endpoint
@@ -105,4 +105,4 @@ class Stream(Endpoint):
         )
 
     async def _send(self, message: Message) -> None:
-        await self._protocol.send_text(to_json(message).encode())
+        await self._protocol.send_text(to_bytes(message))

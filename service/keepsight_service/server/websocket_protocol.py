@@ -186,7 +186,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         """False if the client has gone."""
         if self.close_sent or self.disconnected or self.transport.is_closing():
             return False
-        self.transport.write(data)
+        self._connection.send(data)
         self._bytes_since_ping += len(data)
         if self._bytes_since_ping > _PING_BYTES:
             self.ping()

@@ -21,27 +21,24 @@ _START_SECONDS = 0.002
 _UPDATE_SECONDS = 0.0002
 _SCRATCH_BYTES = MIB
 _SNAPSHOT_SECONDS = 0.0004
-_KEPT_HEADER_BYTES = 4096
 
 
 class ReadingCosts:
-    """`reading_cost` for one session. A camera's JPEGs share a header, which is parsed once."""
+    """`reading_cost` for one session, worked out once for all the JPEGs that share a header."""
 
     def __init__(self) -> None:
-        self._header = b""
+        self._layout: jpeg.Layout | None = None
         self._seconds, self._pixel_bytes = 0.0, 0
 
-    def of(self, envelope: Envelope, max_pixels: int) -> tuple[float, int]:
+    def of(self, envelope: Envelope, layouts: jpeg.Layouts, max_pixels: int) -> tuple[float, int]:
         header, payload = envelope
         if header.parts or header.format or header.origin:
             return reading_cost(envelope, max_pixels)
-        if self._header and bytes(payload[: len(self._header)]) == self._header:
+        if (layout := layouts.read(payload)) and layout is self._layout:
             return self._seconds, self._pixel_bytes + len(payload)
         seconds, memory = reading_cost(envelope, max_pixels)
-        is_sound_jpeg = memory and payload[:2] == jpeg.START
-        if is_sound_jpeg and (end := jpeg.read_layout(payload).scan.stop) <= _KEPT_HEADER_BYTES:
-            self._header = bytes(payload[:end])
-            self._seconds, self._pixel_bytes = seconds, memory - len(payload)
+        if memory:
+            self._layout, self._seconds, self._pixel_bytes = layout, seconds, memory - len(payload)
         return seconds, memory
 
 
@@ -88,7 +85,7 @@ def step_cost(
 ) -> Cost:
     trackers, limits = session.tracker.scene.members, session.limits
     weight = next(iter(trackers.values())).tracker.params.cost if trackers else 1
-    seconds, memory = reading.of(envelope, limits.max_pixels)
+    seconds, memory = reading.of(envelope, session.layouts, limits.max_pixels)
     seconds += len(trackers) * weight * _UPDATE_SECONDS
     if (header := envelope.header).changes_targets:
         newcomers = max(_detected(header) - len(trackers), 0)

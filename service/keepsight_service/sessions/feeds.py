@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from time import monotonic
 from typing import Protocol
 
-from keepsight_service.protocol import FrameResult, ServiceError, to_json
+from keepsight_service.protocol import FrameResult, ServiceError, to_bytes
 from keepsight_service.protocol.messages import RESULTS_KEPT
 from keepsight_service.protocol.watching import is_news
 
@@ -79,7 +79,7 @@ class Feed:
         self._unsent.clear()
         if len(results) * len(watchers) > _MESSAGES_A_ROUND:
             results = results[-1:]
-        texts = [to_json(result).encode() for result in results]
+        texts = [to_bytes(result) for result in results]
         self._last_round = texts[-1:]
         for count, watcher in enumerate(watchers, 1):
             watcher.send(texts)

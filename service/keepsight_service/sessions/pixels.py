@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from keepsight import Part, Size, Window
 from keepsight.errors import FrameError
+from keepsight.frames import checked_pixels
 from keepsight.media.images import (
     Decoded,
     Levels,
@@ -16,6 +17,7 @@ from keepsight.media.images import (
     decode_top,
     inspect_image,
 )
+from keepsight.media.jpeg import Layouts
 from keepsight.parts import check_part
 from keepsight_service.protocol import Envelope, Header
 from keepsight_service.protocol.envelope import PartHeader, PixelFormat
@@ -34,11 +36,16 @@ _RAW_LAYOUTS = {
 _PART_PIXEL_BYTES, _PART_PIXEL_SECONDS = 12, 15e-9
 
 
-def read_top(image: Image, header: Header, size: Size, window: Window) -> NDArray[np.uint8] | None:
-    """A whole frame of the usual size, decoded only as far down as `window`, where that can be."""
-    if isinstance(image, np.ndarray) or header.format or header.origin or header.parts:
+def read_top(
+    image: Image, header: Header, layouts: Layouts, size: Size, window: Window
+) -> Part | None:
+    """A whole JPEG of the usual size, decoded only as far down as `window`, where that can be."""
+    if isinstance(image, np.ndarray) or header.format or header.origin:
         return None
-    return decode_top(image, size, window.y + window.height)
+    if not (layout := layouts.read(image)) or layout.size != size:
+        return None
+    pixels = decode_top(image, layout, window.y + window.height)
+    return None if pixels is None else Part.whole(pixels)
 
 
 def read_pixels(image: Image, header: Header, levels: Levels | None, max_pixels: int) -> Decoded:
@@ -61,9 +68,9 @@ def read_parts(
         raise FrameError(
             f"the parts' lengths add up to {length:,} bytes, but the payload has {len(data):,}"
         )
-    if (pixels := _count_pixels(listed)) > max_pixels:
+    if (count := _count_pixels(listed)) > max_pixels:
         raise PixelLimitError(
-            f"the parts have {pixels:,} pixels in all, over the limit of {max_pixels:,}; "
+            f"the parts have {count:,} pixels in all, over the limit of {max_pixels:,}; "
             "send the whole frame"
         )
     for number, each in enumerate(listed):
@@ -72,7 +79,8 @@ def read_parts(
     for number, each in enumerate(listed):
         image, start = data[start : start + each.length], start + each.length
         try:
-            parts.append(Part(each.window, _read_part(image, header.format, each.size, levels)))
+            pixels = _read_part(image, header.format, each.size, levels)
+            parts.append(Part(each.window, checked_pixels(pixels)))
         except FrameError as error:
             raise FrameError(f"part {number}: {error}") from None
     return parts

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from time import perf_counter
 from typing import Any, Self
 
@@ -15,6 +14,7 @@ from keepsight import MultiTracker, Part, ScaledWindow, Size, Window
 from keepsight.association.settings import split_settings
 from keepsight.errors import BoxError, TooManyTargetsError, UnknownTargetError, WindowError
 from keepsight.media.images import Levels
+from keepsight.media.jpeg import Layouts
 from keepsight.tracker import Frame
 from keepsight_service.protocol import (
     Code,
@@ -70,6 +70,7 @@ class Session:
     tracker: MultiTracker
     levels: Levels | None = None
     results: deque[FrameResult] = field(default_factory=lambda: deque(maxlen=RESULTS_KEPT))
+    layouts: Layouts = field(default_factory=Layouts)
 
     @classmethod
     def open(
@@ -195,14 +196,14 @@ class Session:
         pixels, _ = self._read(image, header.model_copy(update={"origin": (0, 0)}))
         decoded = perf_counter()
         with self._changing(header.set or {}, header):
-            targets = self.tracker.amend(
+            self.tracker.amend(
                 pixels, set=header.set, detections=header.detections, origin=header.origin
             )
         windows = self.tracker.windows()
         self.results[-1] = replace(
             last,
             timestamp=last.timestamp if header.timestamp is None else header.timestamp,
-            targets=[Target(*target) for target in targets],
+            targets=self.tracker.report(Target),
             removed=self.tracker.removed,
             window=_around(windows),
             windows=windows,
@@ -222,23 +223,26 @@ class Session:
         dropped: Sequence[int],
     ) -> FrameResult:
         began = perf_counter()
-        top = None
+        tracker, frame = self.tracker, None
         if not changes and header.detections is None:
-            window = self.results[-1].window if elapsed == 1 else self.tracker.window(elapsed)
-            top = read_top(image, header, self.size, window)
-        pixels, levels = self._read(image, header) if top is None else (top, self.levels)
-        origin = header.origin if top is None else (0, 0)
-        decoded = perf_counter()
-        with self._changing(changes, header) if changes or header.detections else _UNCHANGED:
-            targets = self.tracker.update(
-                pixels, set=changes, detections=header.detections, seq=seq, origin=origin
-            )
-        self.levels, windows = levels, self.tracker.windows()
+            frame = self._read_in_part(image, header, elapsed)
+        if frame:
+            decoded = perf_counter()
+            tracker.advance(frame, tracker.scene.size, seq)
+        else:
+            pixels, levels = self._read(image, header)
+            decoded = perf_counter()
+            with self._changing(changes, header) if changes or header.detections else _UNCHANGED:
+                tracker.update(
+                    pixels, set=changes, detections=header.detections, seq=seq, origin=header.origin
+                )
+            self.levels = levels
 
+        windows = tracker.windows()
         result = FrameResult(
             seq=seq,
             timestamp=header.timestamp,
-            targets=[Target(*target) for target in targets],
+            targets=self.tracker.report(Target),
             removed=self.tracker.removed,
             window=_around(windows),
             windows=windows,
@@ -248,6 +252,14 @@ class Session:
         )
         self.results.append(result)
         return result
+
+    def _read_in_part(self, image: Image, header: Header, elapsed: int) -> Part | list[Part] | None:
+        """Parts, or the top of a JPEG. They are checked as they are read."""
+        size = self.tracker.scene.size
+        if header.parts and not isinstance(image, np.ndarray):
+            return read_parts(image, header, size, self.levels, self.limits.max_pixels)
+        window = self.results[-1].window if elapsed == 1 else self.tracker.window(elapsed)
+        return read_top(image, header, self.layouts, size, window)
 
     def _read(self, image: Image, header: Header) -> tuple[Frame | list[Part], Levels | None]:
         levels, most = self.levels, self.limits.max_pixels
@@ -284,7 +296,10 @@ def too_many_targets(error: TooManyTargetsError) -> ServiceError:
 
 
 def _around(windows: list[ScaledWindow]) -> Window:
-    return reduce(Window.union, [each.window for each in windows])
+    around = windows[0].window
+    for each in windows[1:]:
+        around = around.union(each.window)
+    return around
 
 
 def _timing(received: float, began: float, decoded: float, tracked: float) -> Timing:

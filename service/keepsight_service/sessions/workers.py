@@ -13,13 +13,12 @@ import time
 from bisect import bisect
 from collections.abc import Callable
 from contextlib import suppress
-from heapq import heappop, heappush
 from itertools import count
 from pathlib import Path
-from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import Any, NamedTuple, TypeVar
 
+from keepsight_service.sessions.handover import Mailbox, WorkQueue
 from keepsight_service.sessions.memory import Budget, Claim
 
 T = TypeVar("T")
@@ -61,8 +60,12 @@ class Workers:
 
     def __init__(self, threads: int, budget: Budget) -> None:
         self._budget = budget
-        self._lanes = [_Lane(number, threads, budget) for number in range(len(_NICENESS))]
+        self._mailbox = mailbox = Mailbox()
+        self._lanes = [_Lane(number, threads, budget, mailbox) for number in range(len(_NICENESS))]
         self._newcomers = Account()
+
+    async def start(self) -> None:
+        await self._mailbox.open()
 
     def run(
         self, work: Callable[[], T], cost: Cost, account: Account | None = None
@@ -83,21 +86,20 @@ class Workers:
     def close(self) -> None:
         for lane in self._lanes:
             lane.close()
+        self._mailbox.close()
 
 
 class _Lane:
-    def __init__(self, number: int, threads: int, budget: Budget) -> None:
+    def __init__(self, number: int, threads: int, budget: Budget, mailbox: Mailbox) -> None:
         self._number = number
+        self._mailbox = mailbox
         self._budget = budget
         self._clock = 0.0
         self._order = count()
-        # heapq's calls are atomic, so threads need only a token for each job in the heap.
-        self._jobs: list[_Job] = []
-        self._tokens: SimpleQueue[bool] = SimpleQueue()
+        self._jobs: WorkQueue[_Job] = WorkQueue(threads)
         self._first_for_memory = Lock()
-        self._threads = [Thread(target=self._work, daemon=True) for _ in range(threads)]
-        for thread in self._threads:
-            thread.start()
+        for _ in range(threads):
+            Thread(target=self._work, daemon=True).start()
 
     def submit(
         self, work: Callable[[], T], cost: Cost, memory: Claim, account: Account
@@ -105,21 +107,20 @@ class _Lane:
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         start = max(self._clock, account.clocks[self._number])
         account.clocks[self._number] = start + cost.seconds
-        heappush(self._jobs, _Job(start, next(self._order), work, cost, memory, account, future))
-        self._tokens.put(True)
+        self._jobs.put(_Job(start, next(self._order), work, cost, memory, account, future))
         return future
 
     def close(self) -> None:
-        for _ in self._threads:
-            self._tokens.put(False)
+        self._jobs.close()
 
     def _work(self) -> None:
         if sys.platform == "linux":  # elsewhere it would slow the whole process
             with suppress(OSError):
                 os.nice(_NICENESS[self._number])
         used = time.thread_time()
-        while self._tokens.get():
-            used = self._perform(heappop(self._jobs), used)
+        while job := self._jobs.get():
+            used = self._perform(job, used)
+            del job  # or an idle thread would keep its frame
 
     def _perform(self, job: _Job, used_before: float) -> float:
         """Takes and returns this thread's CPU time, which costs a system call to read."""
@@ -134,11 +135,8 @@ class _Lane:
         except Exception as error:
             failure = error
         job.memory.release()
-        used, loop = time.thread_time(), job.future.get_loop()
-        try:  # noqa: SIM105
-            loop.call_soon_threadsafe(self._settle, job, value, failure, used - used_before)
-        except RuntimeError:  # the loop has closed
-            pass
+        used = time.thread_time()
+        self._mailbox.post(self._settle, job, value, failure, used - used_before)
         del failure, job  # a traceback holds this call, and a cycle would keep the frame
         return used
 

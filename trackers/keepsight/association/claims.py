@@ -43,7 +43,7 @@ class Claim(ABC):
         """Hold the target where it was, as its options are others'."""
 
 
-def claim(tracker: Tracker, source: Source, elapsed: int) -> Claim:
+def claim_of(tracker: Tracker, source: Source, elapsed: int) -> Claim:
     if model := tracker.long_term:
         return _Proposed(tracker, model, source, elapsed)
     return _Rehearsed(tracker, source, elapsed)

@@ -1,11 +1,12 @@
 """One object is one target's: of two that claim the same place, the hidden one gives way."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from keepsight.association.assignment import neighbours
-from keepsight.association.claims import Claim, Option
+from keepsight.association.claims import Claim, Option, claim_of
 from keepsight.association.member import Member
 from keepsight.pose import Pose
+from keepsight.view import Source
 
 SAME = 0.5  # the IoU over which two boxes are on one object
 TAKEN = 0.3  # and over which a box is another's, for a target inside it or coming back
@@ -16,14 +17,14 @@ ELBOW_ROOM = 1.3  # in boxes: a target with so much to itself cannot meet anothe
 GATE = 3.0  # standard deviations from its course, beyond which only a detection finds a target
 
 
-def settle(members: Sequence[Member], claim_of: Callable[[Member], Claim], elapsed: int) -> None:
+def settle(members: Sequence[Member], sources: Sequence[Source], elapsed: int) -> None:
     """Move every member on by a frame."""
     states = [member.tracker.state for member in members]
     poses, misses = [state.pose for state in states], [state.misses for state in states]
     crowded = {index for pair in neighbours(poses, ELBOW_ROOM) for index in pair}
     contested: dict[Member, Claim] = {}
     for index, member in enumerate(members):
-        claim = claim_of(member)
+        claim = claim_of(member.tracker, sources[index], elapsed)
         if index in crowded or misses[index] or claim.pose.overlap(poses[index]) < SAME:
             contested[member] = claim
         else:  # at once, while its model is still in the CPU's cache

@@ -47,9 +47,9 @@ def status_of(member: Member, settings: Settings) -> Status:
 
     So is one that is suppressed, unless the detector's last run saw it as an object of its own.
     """
-    record, status = member.record, member.tracker.state.status
-    if status is not Status.TRACKING:
-        return status
+    record, state, status = member.record, member.tracker.state, Status.TRACKING
+    if not state.tracking:
+        return state.status
     if record.suppressed and (record.unconfirmed or not record.confirmations):
         return Status.OCCLUDED
     if not record.detected:
@@ -62,9 +62,8 @@ def status_of(member: Member, settings: Settings) -> Status:
 
 
 def has_ended(member: Member, settings: Settings) -> bool:
+    """For one that detections started. The caller's own never end."""
     record, state = member.record, member.tracker.state
-    if not record.detected:
-        return False
     if record.absent > settings.keep_lost:
         return True
     if record.confirmations < 2 and record.unconfirmed >= settings.max_unconfirmed:

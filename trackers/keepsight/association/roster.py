@@ -24,8 +24,6 @@ class Roster(NamedTuple):
 
     def prepare(self, scene: Scene, pixels: Pixels, changes: Changes) -> Prepared:
         """Refuse the changes if any is unsound. The scene stays as it is."""
-        if not changes:
-            return {}
         members = scene.members
         for name, box in changes.items():
             if box is None and name not in members and not scene.may_have_ended(name):

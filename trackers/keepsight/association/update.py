@@ -1,36 +1,32 @@
 """The stages of a scene's update: track every member, take in detections, and close the frame."""
 
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from keepsight.association import exclusion, lifecycle
-from keepsight.association.claims import claim
 from keepsight.association.matching import Sighting, match
 from keepsight.association.member import Member, counted
 from keepsight.association.scene import Scene
 from keepsight.association.settings import Settings
 from keepsight.detections import Detections
 from keepsight.result import Status
-from keepsight.tracker import Tracker
 from keepsight.view import Part, Source
 
 
-def track(scene: Scene, source_of: Callable[[Tracker], Source], elapsed: int) -> None:
-    """`source_of` gives the parts that hold a tracker's window. It is called once for each."""
+def track(scene: Scene, sources: Sequence[Source], elapsed: int) -> None:
+    """Each member has its source."""
     members = list(scene.members.values())
     if len(members) == 1 and not members[0].record.detected:
         tracker = members[0].tracker
         last, away = tracker.state.pose, tracker.state.misses
-        tracker.state = tracker.model.update(source_of(tracker), tracker.state, elapsed)
+        tracker.state = tracker.model.update(sources[0], tracker.state, elapsed)
         members[0].record.suppressed = False
         if not tracker.state.misses:
             members[0].follow_course(last, away + elapsed)
     elif members:
-        exclusion.settle(
-            members, lambda each: claim(each.tracker, source_of(each.tracker), elapsed), elapsed
-        )
+        exclusion.settle(members, sources, elapsed)
 
 
 def detect(
@@ -64,18 +60,18 @@ def is_repeat(scene: Scene, detections: Detections) -> bool:
 
 def finish(scene: Scene, settings: Settings, elapsed: int) -> None:
     """Age the members, end those whose time has come, and note where the rest are."""
-    poses = {}
+    poses = scene.history[-1].poses
+    poses.clear()
     for member in list(scene.members.values()):
         record, state = member.record, member.tracker.state
         record.undetected = counted(record.undetected, elapsed)
         tracking = lifecycle.status_of(member, settings) is Status.TRACKING
         record.absent = 0 if tracking else counted(record.absent, elapsed)
-        if lifecycle.has_ended(member, settings):
+        if record.detected and lifecycle.has_ended(member, settings):
             scene.remove(member.id)
         elif not state.misses:
             poses[member.id] = state.pose
     exclusion.separate_companions(scene.members)
-    scene.history[-1] = scene.history[-1]._replace(poses=poses)
 
 
 def _run_of(detections: Detections, seq: int) -> tuple[int, int]:

@@ -51,6 +51,11 @@ class Prediction(NamedTuple):
     """The search window, with room around it for re-detection."""
 
     @lean
+    def focus(self) -> Pose:
+        """The search window. The rest of `window` is read at half its resolution."""
+        return self.aim.enlarged(self.cells[1] / CELLS, self.cells[0] / CELLS)
+
+    @lean
     def distance(self, pose: Pose) -> float:
         """In boxes."""
         x, y, width, height, _ = self.pose

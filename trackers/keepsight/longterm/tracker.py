@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from keepsight.boxes.estimator import FIRST, RECENT, UNCHECKED, BoxEstimator
-from keepsight.features.cues import CELLS
 from keepsight.features.extraction import COLOUR_RATES, FIRST_COLOURS, NO_COLOURS, FeatureExtractor
 from keepsight.features.feature_map import FeatureMap
-from keepsight.geometry import Size, Window
+from keepsight.geometry import Size
 from keepsight.longterm.distractors import Distractors
 from keepsight.longterm.localiser import Localiser
 from keepsight.longterm.prediction import MotionModel, Prediction
@@ -24,6 +23,7 @@ from keepsight.params import Params
 from keepsight.pose import Pose
 from keepsight.target import TargetState
 from keepsight.view import Part, Source, Views, views_of
+from keepsight.windows import Windows, shrunk_windows
 
 
 class Matches(NamedTuple):
@@ -71,15 +71,13 @@ class LongTermTracker(Struct, Model):
             self.estimator.embed(slot)
 
     @brief_entry
-    def window(self, target: TargetState, elapsed: int) -> Window:
-        return self.motion.predict(target, elapsed).window
+    def windows(self, target: TargetState, elapsed: int) -> Windows:
+        prediction = self.motion.predict(target, elapsed)
+        return shrunk_windows(target, prediction.window, prediction.focus())
 
     @brief_entry
     def focus(self, target: TargetState, elapsed: int) -> Pose:
-        """The search window. The rest of `window` is read at half its resolution."""
-        prediction = self.motion.predict(target, elapsed)
-        rows, columns = prediction.cells
-        return prediction.aim.enlarged(columns / CELLS, rows / CELLS)
+        return self.motion.predict(target, elapsed).focus()
 
     @entry
     def update(self, source: Source, target: TargetState, elapsed: int) -> TargetState:

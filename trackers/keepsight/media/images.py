@@ -27,6 +27,7 @@ _READERS: dict[str, Callable[[io.BytesIO], Image.Image]] = {
     "WebP": WebPImagePlugin.WebPImageFile,
     "BMP": BmpImagePlugin.BmpImageFile,
 }
+_BYTE, _AS_STORED = np.dtype(np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
 _PNG_HEADER_BYTES, _BMP_HEADER_BYTES = 33, 2048
 _PNG_MAX_CHUNKS = 100_000  # an encoder writes about 8 kB in each
 _PNG_CHUNK = struct.Struct(">I4s")
@@ -60,6 +61,7 @@ class ImageInfo(NamedTuple):
     """The most memory that `decode_image` takes."""
     decoding_seconds: float
     """Its CPU time, roughly."""
+    layout: jpeg.Layout | None
 
 
 def inspect_image(data: bytes | memoryview) -> ImageInfo:
@@ -68,13 +70,13 @@ def inspect_image(data: bytes | memoryview) -> ImageInfo:
     Pillow would parse any amount of metadata, so it is given only the part of the header that
     describes the pixels. That is alike in all the frames of a video, and is read once.
     """
-    kind = _identify(bytes(data[:16]))
+    kind, layout = _identify(bytes(data[:16])), None
     try:
         if kind == "JPEG":
             layout = jpeg.read_layout(data)
-            header = b"".join((jpeg.START, data[layout.frame][:32], data[layout.scan][:32]))
-            size, channels = _read_known_header(kind, header)
-            cost = (2 * min(channels, 3), 4) if layout.single_pass else (11, 20)
+            size, cost = layout.size, (11, 20)
+            if layout.single_pass:
+                cost = 2 * min(layout.channels, 3), 4
         elif kind == "PNG":
             header = bytes(data[:_PNG_HEADER_BYTES]) + _PNG_CHUNK.pack(0, b"IDAT")
             size, channels = _read_known_header(kind, header)
@@ -88,7 +90,9 @@ def inspect_image(data: bytes | memoryview) -> ImageInfo:
         raise _damaged(kind) from None
     pixels, (bytes_each, nanoseconds_each) = size.width * size.height, cost
     copies = len(data) if kind == "PNG" else 0  # without its extras
-    return ImageInfo(kind, size, pixels * bytes_each + copies, pixels * nanoseconds_each * 1e-9)
+    return ImageInfo(
+        kind, size, pixels * bytes_each + copies, pixels * nanoseconds_each * 1e-9, layout
+    )
 
 
 def decode_image(
@@ -102,10 +106,10 @@ def decode_image(
 
     An image that is only a `part` of a frame takes `levels` as they are.
     """
-    kind, size, *_ = inspect_image(data)
+    kind, size, _, _, layout = inspect_image(data)
     check_pixels(size, max_pixels)
-    if kind == "JPEG":
-        jpeg.check_scan_count(memoryview(data))
+    if layout:
+        jpeg.check_scan_count(data, layout)
     pixels = _imdecode(_without_extras(memoryview(data)) if kind == "PNG" else data)
     if pixels is None:
         raise _damaged(kind)
@@ -122,20 +126,20 @@ def stretch(pixels: NDArray[np.uint16], levels: Levels | None, *, part: bool = F
     return Decoded(scaled.astype(np.uint8, copy=False), levels)
 
 
-def decode_top(data: bytes | memoryview, size: Size, rows: int) -> NDArray[np.uint8] | None:
-    """At least the first `rows` rows of a JPEG of that size, just as `decode_image` has them.
+def decode_top(
+    data: bytes | memoryview, layout: jpeg.Layout, rows: int
+) -> NDArray[np.uint8] | None:
+    """At least the first `rows` rows of a JPEG, just as `decode_image` has them.
 
-    Gives None where that would save nothing or be wrong: any other image must be decoded whole.
+    Gives None where that would save nothing or be wrong: it must then be decoded whole.
     """
-    shorter = jpeg.cut_short(memoryview(data), size, rows)
+    shorter = jpeg.cut_short(memoryview(data), layout, rows)
     return _imdecode(shorter) if shorter else None
 
 
 def _imdecode(data: bytes | memoryview) -> NDArray[Any] | None:
     try:
-        return cv2.imdecode(
-            np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
-        )
+        return cv2.imdecode(np.frombuffer(data, _BYTE), _AS_STORED)
     except cv2.error:
         return None
 

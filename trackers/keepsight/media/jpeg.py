@@ -25,6 +25,8 @@ _SCAN, _RESTART_INTERVAL, _EXIF, _EXTENSION = 0xDA, 0xDD, 0xE1, 0xE2
 _MAX_SEGMENTS = 4096
 _MAX_SCANS = 100  # a progressive JPEG has about ten
 _SEGMENT = struct.Struct(">BBH")
+_FRAME = struct.Struct(">xB2xBHHB")
+_KEPT_HEADER_BYTES = 4096
 _READ_AHEAD = bytes(32)  # the decoder fails unless it can read a little past the last block
 _PROBE = cv2.imencode(".jpg", np.array([[255, 0, 0], [0, 0, 0]], np.uint8))[1].tobytes()
 
@@ -37,6 +39,29 @@ class Layout(NamedTuple):
     others: dict[int, list[slice]]
     single_pass: bool
     """Whether the first scan is the whole picture."""
+    size: Size
+    channels: int
+
+
+class Layouts:
+    """`read_layout` for one video. A camera's frames share a header, which is read once."""
+
+    def __init__(self) -> None:
+        self._known: tuple[bytes, Layout] | None = None
+
+    def read(self, data: bytes | memoryview) -> Layout | None:
+        """The same object for the same header. None for all but a JPEG with a sound one."""
+        if (known := self._known) and bytes(data[: len(known[0])]) == known[0]:
+            return known[1]
+        if data[:2] != START:
+            return None
+        try:
+            layout = read_layout(data)
+        except (struct.error, ValueError, IndexError):
+            return None
+        if layout.scan.stop <= min(len(data), _KEPT_HEADER_BYTES):
+            self._known = bytes(data[: layout.scan.stop]), layout
+        return layout
 
 
 def read_layout(data: bytes | memoryview) -> Layout:
@@ -53,9 +78,11 @@ def read_layout(data: bytes | memoryview) -> Layout:
             continue
         segment = slice(position, position + 2 + length)
         if marker == _SCAN and frame:
-            all_channels = data[position + 4] == data[frame.start + 9]
-            sequential = data[frame.start + 1] in _SEQUENTIAL
-            return Layout(frame, segment, others, sequential and all_channels)
+            kind, bits, height, width, channels = _FRAME.unpack(data[frame][: _FRAME.size])
+            if bits != 8 or channels not in (1, 3, 4) or not width * height:
+                raise ValueError("no picture that can be decoded")
+            single_pass = kind in _SEQUENTIAL and data[segment][4] == channels
+            return Layout(frame, segment, others, single_pass, Size(width, height), channels)
         if marker in _FRAME_MARKERS:
             frame = frame or segment
         elif marker in (_RESTART_INTERVAL, _EXIF, _EXTENSION):
@@ -64,9 +91,8 @@ def read_layout(data: bytes | memoryview) -> Layout:
     raise ValueError("no scan")
 
 
-def check_scan_count(data: bytes | memoryview) -> None:
+def check_scan_count(data: bytes | memoryview, layout: Layout) -> None:
     """Each scan is a pass over the whole picture, so a small file of thousands takes minutes."""
-    layout = read_layout(data)
     if layout.single_pass:
         return
     markers = islice(re.finditer(rb"\xff[\xda\xd9]", data[layout.scan.start :]), _MAX_SCANS + 1)
@@ -74,25 +100,22 @@ def check_scan_count(data: bytes | memoryview) -> None:
         raise FrameError(f"the JPEG image has over {_MAX_SCANS} scans; save it again")
 
 
-def cut_short(data: memoryview, size: Size, rows: int) -> bytes | None:
+def cut_short(data: memoryview, layout: Layout, rows: int) -> bytes | None:
     """A JPEG of at least the first `rows` rows of this one. `None` if it cannot be cut."""
     height = (rows + 17) // 16 * 16  # whole blocks, with the row that chroma is blended from
-    if height >= size.height or data[:2] != START:
+    if height >= layout.size.height or not layout.single_pass:
         return None
     try:
-        layout = read_layout(data)
-        at = layout.frame.start + 5
-        if not layout.single_pass or struct.unpack_from(">HH", data, at) != size[::-1]:
-            return None
-        end = _end_of_rows(data, layout, Size(size.width, height))
-    except (struct.error, ValueError, IndexError, ZeroDivisionError):
+        end = _end_of_rows(data, layout, height)
+    except (ValueError, IndexError, ZeroDivisionError):
         return None
-    if end is None or _is_turned([data[segment] for segment in layout.others.get(_EXIF, ())]):
+    if end is None or (_EXIF in layout.others and _is_turned(data, layout.others[_EXIF])):
         return None
-    return b"".join((data[:at], struct.pack(">H", height), data[at + 2 : end], _READ_AHEAD))
+    at = layout.frame.start + 5
+    return b"".join((data[:at], height.to_bytes(2), data[at + 2 : end], _READ_AHEAD))
 
 
-def _end_of_rows(data: memoryview, layout: Layout, wanted: Size) -> int | None:
+def _end_of_rows(data: memoryview, layout: Layout, rows: int) -> int | None:
     """The first marker after the wanted rows, or `None` if the file is truncated.
 
     The cut goes before it: a decoder that reaches a marker over unread rows prints a warning.
@@ -112,6 +135,7 @@ def _end_of_rows(data: memoryview, layout: Layout, wanted: Size) -> int | None:
     if scan[places[last] + 1] != END[1]:
         return None
     if interval:
+        wanted = Size(layout.size.width, rows)
         last = min(last, math.ceil(_count_units(data[layout.frame], wanted) / interval) - 1)
     return int(layout.scan.stop + places[last])
 
@@ -123,10 +147,8 @@ def _count_units(frame_header: memoryview, size: Size) -> int:
     return math.ceil(size.width / (8 * across)) * math.ceil(size.height / (8 * down))
 
 
-def _is_turned(exif: list[memoryview]) -> bool:
+def _is_turned(data: memoryview, exif: list[slice]) -> bool:
     """Whether OpenCV would turn or mirror the picture. It is asked, with one of six pixels."""
-    if not exif:
-        return False
-    probe = b"".join((START, *exif, _PROBE[len(START) :]))
+    probe = b"".join((START, *(data[segment] for segment in exif), _PROBE[len(START) :]))
     pixels = cv2.imdecode(np.frombuffer(probe, np.uint8), cv2.IMREAD_GRAYSCALE)
     return pixels is None or pixels.shape != (2, 3) or bool(pixels[0, 0] < 128)
