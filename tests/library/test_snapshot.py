@@ -38,11 +38,14 @@ def test_a_tracker_restored_at_every_frame_gives_identical_results(tracker, clip
     assert restored.result.box != pytest.approx(clip.box, abs=3)
 
 
-def test_version_1_opens_whole_after_a_default_has_changed(name, preset, clip, monkeypatch):
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_version_opens_whole_after_a_default_has_changed(
+    name, preset, version, clip, monkeypatch
+):
     """Each fixture is its tracker's snapshot after the clip's frame 3. Never remake them."""
     presets, changes = METHODS[name].presets, {"fssl-ct": "features", "sparse-pf": "particles"}
     monkeypatch.setitem(presets, preset, presets[preset].model_copy(update={changes[name]: 90}))
-    stored = (FIXTURES / f"{name}-{preset}-v1.snapshot").read_bytes()
+    stored = (FIXTURES / f"{name}-{preset}-v{version}.snapshot").read_bytes()
     tracker = keepsight.restore(stored)
     (old, old_body), (new, new_body) = opened(stored), opened(tracker.snapshot())
     assert old["params"].items() <= new["params"].items()

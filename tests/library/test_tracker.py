@@ -110,15 +110,16 @@ def test_a_new_resolution_gives_boxes_in_its_pixels(tracker, clip):
     ],
 )
 def test_awkward_boxes_follow_a_shift(name, preset, box):
-    noise = np.random.default_rng(0).integers(256, size=(64, 84, 3), dtype="u1")
-    frames = [
-        cv2.resize(noise, (672, 512))[30 - step :, 30 - step :][:480, :640] for step in range(31)
-    ]
-    tracker = keepsight.create(name, preset=preset)
-    start = tracker.init(frames[0], box).box
+    ends = []  # along the thin box the grain is finer than the samples, so one run is partly luck
+    for seed in range(5):
+        noise = np.random.default_rng(seed).integers(256, size=(64, 84, 3), dtype="u1")
+        texture = cv2.resize(noise, (672, 512))
+        frames = [texture[30 - step :, 30 - step :][:480, :640] for step in range(31)]
+        tracker = keepsight.create(name, preset=preset)
+        start = tracker.init(frames[0], box).box
+        ends.append(follow(tracker, frames[1:])[-1].box)
     moved = checked_box(np.add(start, (30, 30, 0, 0)), tracker.frame_size)
-    last = follow(tracker, frames[1:])[-1].box
-    assert overlaps(last, moved) > max(0.6, overlaps(start, moved) + 0.02)
+    assert overlaps(ends, moved).mean() > max(0.6, overlaps(start, moved) + 0.02)
 
 
 def test_the_whole_frame_can_be_a_target(name, preset, clip):

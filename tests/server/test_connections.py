@@ -3,9 +3,11 @@
 import asyncio
 import socket
 from contextlib import ExitStack
+from unittest import mock
 
 import pytest
 import uvicorn
+import uvloop
 
 from keepsight_service.server import connections
 from keepsight_service.server.http_protocol import HttpProtocol
@@ -149,3 +151,25 @@ def test_a_burst_of_requests_is_answered_whole(server_url, raw):
         for client in clients:
             client.send(head("POST", "/healthz", content_length=50_000), bytes(50_000))
         assert {client.response()[0] for client in clients} == {405}
+
+
+def test_what_a_full_socket_cannot_take_follows_later_and_in_order():
+    messages = [bytes([number]) * 100_000 for number in range(40)]
+
+    async def send_all(near, far):
+        loop, received = asyncio.get_running_loop(), b""
+        transport, _ = await loop.connect_accepted_socket(asyncio.Protocol, near)
+        connection = connections.Connection(transport, near, mock.MagicMock())
+        for message in messages:
+            connection.send(message)
+            received += await loop.sock_recv(far, 50_000)  # room, behind what still waits
+        assert transport.get_write_buffer_size()
+        transport.close()
+        while more := await loop.sock_recv(far, 2**20):
+            received += more
+        return received
+
+    near, far = socket.socketpair()
+    with far:
+        far.setblocking(False)
+        assert uvloop.run(send_all(near, far)) == b"".join(messages)

@@ -247,3 +247,12 @@ def test_a_corrupted_file_is_decoded_within_the_limit_or_refused(name, changes):
     except FrameError:
         return
     assert pixels.shape[0] * pixels.shape[1] <= 10_000
+
+
+def test_a_cameras_header_is_read_once_and_a_new_one_is_noticed():
+    layouts, small = Layouts(), encoded(BGR[:32, :48])
+    first = layouts.read(encoded(BGR))
+    assert layouts.read(memoryview(encoded(BGR[::-1]))) is first
+    assert layouts.read(small).size == (48, 32)
+    assert layouts.read(small[:100]) is layouts.read(FILES["png"]) is None
+    assert layouts.read(encoded(BGR)) == first
