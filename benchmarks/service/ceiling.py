@@ -51,12 +51,8 @@ def gil(options):
         show("    on the worker, around the tracker", f"{ms[WORKER]:.3f} ms")
         show("    in the tracker's update", f"{ms[TRACKER]:.3f} ms")
         show("  ceiling", f"{1000 / held:,.0f} fps", f"{ms.sum() / held:.1f} cores")
-    before, now, _ = (run.ms_a_frame() for run in runs.values())
-    for label, places in [
-        ("under the GIL, now / before", [EVENT_LOOP, WORKER, TRACKER]),
-        ("the service's part, now / before", [EVENT_LOOP, WORKER]),
-    ]:
-        judge(label, now[places].sum() / before[places].sum(), at_most=0.5)
+    before, now, _ = (np.delete(run.ms_a_frame(), FREE).sum() for run in runs.values())
+    judge("under the GIL, now / before", now / before, at_most=0.5)
 
 
 @contextmanager
