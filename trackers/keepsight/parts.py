@@ -81,7 +81,7 @@ def overview(parts: Sequence[Part], needed: ScaledWindow) -> Pixels:
     part = _sharpest(parts, needed.window, scale)
     if not part or part.sharpness(scale) < TOLERANCE:
         raise _uncovered(needed)
-    if part.is_unshrunk():
+    if part.is_unshrunk() or part.pixels.shape[:2] == (needed.rows, needed.columns):
         return part.pixels
     rows, columns = (
         ((np.arange(count) + 0.5) * given / count).astype(int)

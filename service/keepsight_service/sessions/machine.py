@@ -11,7 +11,8 @@ import psutil
 _CGROUP = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_LARGEST_REUSED_BYTES = 32 * 2**20  # as high as glibc itself would raise it
 
 
 def available_memory(cgroup: Path = _CGROUP, membership: Path = _MEMBERSHIP) -> int:
@@ -38,10 +39,13 @@ def memory_in_use(cgroup: Path = _CGROUP) -> int:
     return psutil.Process().memory_info().rss + (int(sockets[1]) if sockets else 0)
 
 
-def share_one_heap() -> None:
-    """Otherwise glibc gives each thread a heap, which keeps up to 64 MiB that is never returned."""
+def tune_heap() -> None:
     if _GLIBC:
+        # Or each thread has a heap, which keeps up to 64 MiB that is never returned.
         _GLIBC.mallopt(_M_ARENA_MAX, 1)
+        # Or a frame's pixels go back to the system, and the next frame faults them all in again.
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED_BYTES)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 2 * _LARGEST_REUSED_BYTES)
 
 
 def return_free_memory() -> None:
