@@ -75,9 +75,9 @@ def test_sends_only_the_window_of_a_picture(run, page):
     script = """
         const sizes = [];
         const { send } = WebSocket.prototype;
-        WebSocket.prototype.send = function (blob) {
-            sizes.push(blob.size);
-            send.call(this, blob);
+        WebSocket.prototype.send = function (bytes) {
+            sizes.push(bytes.length);
+            send.call(this, bytes);
         };
         return [await (await Session.open(frame(0), [box])).update(frame(1)), sizes];
     """
@@ -98,9 +98,9 @@ def test_targets_far_apart_travel_as_parts_of_their_own(run):
         const session = await Session.open(wide(0), [box, far]);
         const sent = [];
         const { send } = WebSocket.prototype;
-        WebSocket.prototype.send = function (blob) {
-            sent.push(blob.size);
-            send.call(this, blob);
+        WebSocket.prototype.send = function (bytes) {
+            sent.push(bytes.length);
+            send.call(this, bytes);
         };
         await session.update(wide(1));
         const { targets } = await session.update(wide(3), { elapsed: 2 });

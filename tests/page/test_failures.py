@@ -79,13 +79,13 @@ def test_a_target_that_slides_out_of_sight_is_learned_from_before_that(page, tmp
     choose(page, "Tracker", "Sparse-PF")
     page.evaluate("""() => {
         const { send } = WebSocket.prototype;
-        WebSocket.prototype.send = function (blob) {
-            window.first ??= blob;
-            send.call(this, blob);
+        WebSocket.prototype.send = function (bytes) {
+            window.first ??= bytes;
+            send.call(this, bytes);
         };
     }""")
     play_to(page, 54)
-    opening = bytes(page.evaluate("async () => [...new Uint8Array(await first.arrayBuffer())]"))
+    opening = bytes(page.evaluate("[...first]"))
     stamp = decoded(bytes(unpack(opening).payload))[3, 10::20, 0] > 127
     assert stamp @ 2 ** np.arange(8) < 40  # the frame that the new session opened on
 

@@ -12,6 +12,7 @@ const RECONNECT_MS = 30_000;
 const MAX_LATENESS = 30; // frames, unless the session's `params` say fewer
 const PASSING = ["disconnected", "server_full", "overloaded", "shutting_down", "store_unavailable"];
 const utf8 = new TextEncoder();
+const MAGIC = utf8.encode("KSF1");
 
 /** A refusal, with the server's stable `code`, or a lost connection, with `"disconnected"`. */
 export class KeepsightError extends Error {
@@ -231,7 +232,9 @@ export class Session {
       this.#canvas.getContext("2d", { alpha: false }).drawImage(frame, x, y, width, height, 0, 0, columns, rows);
       // toBlob waits for idle time, which Chromium may not give it for a whole second.
       const text = atob(this.#canvas.toDataURL("image/jpeg", JPEG_QUALITY[part ? "part" : "whole"]).split(",")[1]);
-      return new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
+      const bytes = new Uint8Array(text.length);
+      for (let index = 0; index < bytes.length; index++) bytes[index] = text.charCodeAt(index);
+      return bytes;
     } catch (error) {
       this.#canvas = document.createElement("canvas"); // one that drew a foreign picture stays unreadable
       const foreign = 'it is from another origin; serve it with CORS, and give its element crossorigin="anonymous"';
@@ -246,7 +249,9 @@ export class Session {
     const json = utf8.encode(JSON.stringify(header, plain));
     const length = new DataView(new ArrayBuffer(4));
     length.setUint32(0, json.length, true);
-    return this.#stream.ask(new Blob(["KSF1", length, json, ...images]));
+    const pieces = [MAGIC, new Uint8Array(length.buffer), json, ...images];
+    // A Blob takes a detour through the browser's own process, which is as slow as tracking.
+    return this.#stream.ask(images[0] instanceof Blob ? new Blob(pieces) : concatenated(pieces));
   }
 }
 
@@ -422,6 +427,16 @@ function asFineAs(window, others) {
 function isNews(result, last) {
   if (result.seq !== last?.seq) return !last || result.seq > last.seq;
   return JSON.stringify(result.targets) !== JSON.stringify(last.targets);
+}
+
+function concatenated(pieces) {
+  const bytes = new Uint8Array(pieces.reduce((sum, piece) => sum + piece.length, 0));
+  let start = 0;
+  for (const piece of pieces) {
+    bytes.set(piece, start);
+    start += piece.length;
+  }
+  return bytes;
 }
 
 function base64url(bytes) {
