@@ -16,6 +16,7 @@ import cv2
 import numpy as np
 
 import keepsight
+from benchmarks.library.runs import in_colour
 from benchmarks.report import against, judge, parse_choice, run_each, show
 from benchmarks.service.harness import (
     BaselineProcess,
@@ -25,9 +26,10 @@ from benchmarks.service.harness import (
     on_one_core,
     open_socket,
 )
-from keepsight.evaluation.metrics import score
+from keepsight.evaluation.metrics import overlaps, score
 from keepsight.evaluation.scene import Scene
 from keepsight.evaluation.sequences import find_sequences
+from keepsight.evaluation.trials import splice
 from keepsight_service.client import Client
 from keepsight_service.load.clip import Clip, encode
 from keepsight_service.load.plan import Plan
@@ -39,6 +41,7 @@ HD, UHD = (1920, 1080), (3840, 2160)
 WIDTHS = 30, 100, 250, 600
 DEPTH = 4  # a stream's default, to another host
 VIDEO_FRAMES = 150
+BEFORE, AWAY, AFTER = 20, 40, 60  # frames
 KILOBYTES = {"at_most": 12, "unit": " kB"}
 AUC_LOST = {"at_most": 0.01, "unit": ""}
 
@@ -81,9 +84,7 @@ def videos(options):
     with ServerProcess() as server, Client(server.url, encoding="jpeg") as client:
         for sequence in find_sequences(options.videos)[:: 4 if options.quick else 1]:
             truth = next(iter(sequence.truths.values()))[:VIDEO_FRAMES]
-            scale = HD[1] / len(next(iter(sequence)))
-            frames = itertools.islice(sequence, VIDEO_FRAMES)
-            scaled = (cv2.resize(frame, None, fx=scale, fy=scale) for frame in frames)
+            scaled, scale = _at_1080p(sequence, VIDEO_FRAMES)
             rows.append(follow(client, scaled, truth * scale))
     whole, shrunk, kilobytes = np.transpose(rows)
     losses, over = whole - shrunk, np.count_nonzero(kilobytes > KILOBYTES["at_most"])
@@ -92,6 +93,51 @@ def videos(options):
     show("AUC lost", f"{losses.mean():.3f} ± {error:.3f}", against(losses.mean(), **AUC_LOST))
     judge("a frame, in the mean", kilobytes.mean(), **KILOBYTES)
     show("in the costliest video", f"{kilobytes.max():.1f} kB", f"{over} over the goal")
+
+
+def lost(options):
+    """Bytes while a target is away for 40 frames, and its return a third of the frame off."""
+    sequences, rows = find_sequences(options.videos), []
+    with ServerProcess() as server, Client(server.url, encoding="jpeg") as client:
+        for index in range(0, len(sequences), 4 if options.quick else 1):
+            own, scale = _at_1080p(sequences[index], BEFORE + AFTER)
+            foreign = list(in_colour(itertools.islice(sequences[index - 7], AWAY)))
+            truth = next(iter(sequences[index].truths.values())) * scale
+            frames, truth = splice(list(in_colour(own)), truth, foreign, BEFORE)
+            rows.append([_search(client, frames, truth, depth) for depth in (None, 1, DEPTH)])
+    back, kilobytes = np.transpose(rows)
+    show(f"whole frames: back, in {len(rows)} videos", f"{back[0].mean():.3f}")
+    for row, depth in enumerate((1, DEPTH), 1):
+        error = statistics.stdev(back[row] - back[0]) / len(rows) ** 0.5
+        show(f"depth {depth}: back", f"{back[row].mean():.3f} ± {error:.3f}")
+        judge("  a frame while it is away, in the mean", kilobytes[row].mean(), **KILOBYTES)
+        over = np.count_nonzero(kilobytes[row] > KILOBYTES["at_most"])
+        show("  in the costliest video", f"{kilobytes[row].max():.1f} kB", f"{over} over the goal")
+
+
+def _search(client, frames, truth, depth):
+    """The share of frames on target after its return, and kB a frame before. No depth: whole."""
+    sent = [0]
+    if depth:
+        with client.open(frames[0], truth[0]) as session:
+            found = []
+            for result in session.stream(frames[1:], depth=depth):
+                found.append(result.targets[0])
+                sent.append(session.bytes_sent)
+    else:
+        tracker = keepsight.create()
+        tracker.init(frames[0], truth[0])
+        found = [tracker.update(frame) for frame in frames[1:]]
+    after, away = found[-AFTER:], sent[BEFORE:-AFTER] or sent * 2
+    on_target = overlaps([each.box for each in after], truth[-AFTER:]) > 0.3
+    back = np.mean(on_target & [each.status == "tracking" for each in after])
+    return back, np.diff(away).mean() / 1000
+
+
+def _at_1080p(sequence, count):
+    """Its first frames, and by how much they were enlarged."""
+    scale, frames = HD[1] / len(next(iter(sequence))), itertools.islice(sequence, count)
+    return (cv2.resize(frame, None, fx=scale, fy=scale) for frame in frames), scale
 
 
 def recording(width):
@@ -167,7 +213,7 @@ if __name__ == "__main__":
     parser.add_argument("--nanotrack", type=Path, metavar="DIR", help="NanoTrack v2's ONNX files")
     parser.add_argument("--videos", type=Path, metavar="DIR", help="annotated videos")
     parser.add_argument("--quick", action="store_true", help="shorter runs")
-    needs = {"nanotrack": {"stream", "cameras"}, "videos": {"videos"}}
-    options, chosen = parse_choice(parser, [sizes, videos, stream, cameras], needs)
+    needs = {"nanotrack": {"stream", "cameras"}, "videos": {"videos", "lost"}}
+    options, chosen = parse_choice(parser, [sizes, videos, lost, stream, cameras], needs)
     cv2.setNumThreads(1)
     run_each(chosen, options)
