@@ -91,11 +91,21 @@ def test_a_mistake_leaves_an_earlier_output_alone(keepsight, box):
     assert Path("out.csv").read_text() == "earlier"
 
 
-def test_a_damaged_frame_is_named_and_the_results_before_it_are_kept(keepsight, box):
+@pytest.mark.parametrize("served", [False, True])
+def test_a_damaged_frame_is_named_and_the_results_before_it_are_kept(keepsight, box, serve, served):
     Path("clip/6.jpg").write_text("junk")
-    status, out, err = keepsight(f"track clip {box} --render out.mp4")
+    where = f"--server {serve()}" if served else ""
+    status, out, err = keepsight(f"track clip {box} --render out.mp4 {where}")
     assert (status, "6.jpg" in err) == (1, True)
     assert len(boxes_in(out)) == open_source("out.mp4").count() == 5
+
+
+def test_a_refused_frame_ends_it_after_the_results_before_it(keepsight, box, serve):
+    status, out, err = keepsight(
+        f"track clip {box} --box 5,5,30,30@7 --server {serve(max_targets=1)}"
+    )
+    assert (status, "MAX_TARGETS" in err) == (1, True)
+    assert [json.loads(line)["seq"] for line in out.splitlines()] == list(range(7))
 
 
 def test_ctrl_c_leaves_whole_and_matching_outputs(start, long_clip, tmp_path):

@@ -4,20 +4,32 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Protocol
+from functools import cache
+from typing import TYPE_CHECKING, Protocol
 
 import keepsight
 from keepsight import Box, Detections
-from keepsight.media.base import Frame, TimedFrame
+from keepsight.media.base import Frame, Source, TimedFrame
 from keepsight_service.cli import terminal
 from keepsight_service.protocol import FrameResult, Header
 from keepsight_service.sessions import Limits, Recipe, Session
 
+if TYPE_CHECKING:
+    from keepsight_service.client.sync import Pipeline
+
+Answer = Callable[[], FrameResult]
+"""Waits for a frame's result. Answers are first called in the order of their frames."""
+
 # A server's limits protect it from strangers; here the machine is the user's own.
 _OWN_LIMITS = Limits(max_targets=sys.maxsize, max_cost=sys.maxsize)
+_RECORDING_DEPTH = 4
 
 
 class Engine(Protocol):
+    @property
+    def depth(self) -> int:
+        """How many frames it is given before the first of their answers is called."""
+
     def prepare(self) -> None:
         """Do what is slow, before a camera is opened."""
 
@@ -27,11 +39,13 @@ class Engine(Protocol):
         pixels: Frame,
         boxes: Mapping[str, Box],
         detections: Detections | None,
-    ) -> FrameResult:
+    ) -> Answer:
         """Track a frame, after setting `boxes` on it. The first call has some, or `detections`."""
 
 
 class InProcess:
+    depth = 1
+
     def __init__(self, recipe: Recipe) -> None:
         recipe.check(_OWN_LIMITS)
         self._recipe = recipe
@@ -47,14 +61,18 @@ class InProcess:
         pixels: Frame,
         boxes: Mapping[str, Box],
         detections: Detections | None,
-    ) -> FrameResult:
+    ) -> Answer:
         header = Header(
             seq=frame.number, timestamp=frame.time, set=dict(boxes) or None, detections=detections
         )
         if self._session:
-            return self._session.step(pixels, header)
-        self._session = Session.open(pixels, [], self._recipe, header=header, limits=_OWN_LIMITS)
-        return self._session.results[-1]
+            result = self._session.step(pixels, header)
+        else:
+            self._session = Session.open(
+                pixels, [], self._recipe, header=header, limits=_OWN_LIMITS
+            )
+            result = self._session.results[-1]
+        return lambda: result
 
 
 class OnServer:
@@ -63,6 +81,7 @@ class OnServer:
     def __init__(
         self,
         recipe: Recipe,
+        source: Source,
         url: str,
         api_key: str | None,
         stack: ExitStack,
@@ -72,8 +91,14 @@ class OnServer:
 
         self._recipe, self._stack, self._announce = recipe, stack, announce
         self._client = stack.enter_context(client.Client(url, api_key))
-        self._session: client.Session | None = None
+        self._source = source
+        self._pipeline: Pipeline | None = None
         self._first = 0  # the session counts its frames from its own first
+
+    @property
+    def depth(self) -> int:
+        """Results must not wait for the next frames of a camera or a pipe."""
+        return _RECORDING_DEPTH if self._source.can_reopen else 1
 
     def prepare(self) -> None:
         pass
@@ -84,21 +109,18 @@ class OnServer:
         pixels: Frame,
         boxes: Mapping[str, Box],
         detections: Detections | None,
-    ) -> FrameResult:
-        if self._session:
-            result = self._session.update(
-                pixels,
-                seq=frame.number - self._first,
-                timestamp=frame.time,
-                set=boxes or None,
-                detections=detections,
-            )
-            saved = None if result.checkpoint is None else result.checkpoint + self._first
-            return replace(result, seq=frame.number, checkpoint=saved)
+    ) -> Answer:
+        from keepsight_service.client import frames, sync
+
+        if pipeline := self._pipeline:
+            seq = frame.number - self._first
+            pipeline.send(frames.Frame(pixels, seq, frame.time, boxes or None, detections))
+            return cache(lambda: self._renumbered(pipeline.receive()))
         session = self._client.open(pixels, boxes, detections=detections, **vars(self._recipe))
-        self._session, self._first = self._stack.enter_context(session), frame.number
+        self._pipeline = sync.Pipeline(self._stack.enter_context(session), self.depth)
+        self._first = frame.number
         self._announce(session.id)
-        return FrameResult(
+        return lambda: FrameResult(
             seq=frame.number,
             timestamp=frame.time,
             targets=session.info.targets,
@@ -107,3 +129,7 @@ class OnServer:
             dropped=[],
             timing=session.info.timing,
         )
+
+    def _renumbered(self, result: FrameResult) -> FrameResult:
+        saved = None if result.checkpoint is None else result.checkpoint + self._first
+        return replace(result, seq=result.seq + self._first, checkpoint=saved)

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from keepsight.media.live import Newest, reconnecting
 from keepsight.media.render import VideoWriter, check_video_name, draw
 from keepsight.media.sources import open_source
 from keepsight_service.cli import terminal
-from keepsight_service.cli.engines import Engine, InProcess, OnServer
+from keepsight_service.cli.engines import Answer, Engine, InProcess, OnServer
 from keepsight_service.cli.frame import damaged_frame, no_such_frame
 from keepsight_service.cli.marks import Marks
 from keepsight_service.cli.outputs import check_outputs, choose_format, open_writer, result_files
@@ -40,7 +41,7 @@ class Reading:
 class _Tracked(NamedTuple):
     frame: TimedFrame
     pixels: Frame
-    result: FrameResult
+    answer: Answer
 
 
 def track(
@@ -70,9 +71,13 @@ def track(
             terminal.complain(f"tracking in session {session_id}")
 
     with ExitStack() as stack:
-        engine = OnServer(recipe, server, api_key, stack, announce) if server else InProcess(recipe)
+        engine: Engine = (
+            InProcess(recipe)
+            if not server
+            else OnServer(recipe, source, server, api_key, stack, announce)
+        )
         frames = _start(source, marks, detected, reading, engine, stop, stack)
-        steps = _track(source, frames, marks, detected, engine, stop)
+        steps = _ahead(_track(source, frames, marks, detected, engine, stop), engine.depth)
         if (opening := next(steps, None)) is None:
             raise KeepsightError(f"{source.name} has no frame that decodes")
         # Only now that tracking has begun are earlier outputs replaced.
@@ -85,7 +90,7 @@ def track(
             advance = _open_progress(source, reading, bool(files), outputs)
             for step in terminal.until(stop, itertools.chain([opening], steps)):
                 if not step.frame.damaged:
-                    write(step.result)
+                    write(step.answer())
                 if rendering:
                     rendering.write(step)
                 advance()
@@ -179,15 +184,29 @@ def _track(
                 boxes |= marks[waiting.popleft()]
             pixels = frame.read()
             if begun := begun or bool(boxes) or frame.number in detected:
-                result = engine.step(frame, pixels, boxes, detected.get(frame.number))
+                answer = engine.step(frame, pixels, boxes, detected.get(frame.number))
             else:
-                result = _without_targets(frame, pixels)
-            yield (last := _Tracked(frame, pixels, result))
+                answer = partial(_without_targets, frame, pixels)
+            yield (last := _Tracked(frame, pixels, answer))
         if skipped:
             which = f"s {skipped[0]} to {skipped[-1]}" if len(skipped) > 1 else f" {skipped[0]}"
             terminal.complain(f"skipped damaged frame{which} of {source.name}")
     if waiting and not stop.is_set():
         raise no_such_frame(source, waiting[0])
+
+
+def _ahead(steps: Iterator[_Tracked], depth: int) -> Iterator[_Tracked]:
+    """Keeps so many under way. A source's error comes after the frames before it."""
+    begun: deque[_Tracked] = deque()
+    try:
+        for step in steps:
+            begun.append(step)
+            if len(begun) == depth:
+                yield begun.popleft()
+    except Exception:
+        yield from begun
+        raise
+    yield from begun
 
 
 def _without_targets(frame: TimedFrame, pixels: Frame) -> FrameResult:
@@ -212,7 +231,7 @@ class _Render:
         )
 
     def write(self, step: _Tracked) -> None:
-        picture = draw(step.pixels, {target.id: target for target in step.result.targets})
+        picture = draw(step.pixels, {target.id: target for target in step.answer().targets})
         self.video.write(picture, self._time(step.frame) - self._start, step.frame.duration)
 
     def _time(self, frame: TimedFrame) -> float:

@@ -131,8 +131,8 @@ class Conversation:
         """On loopback, copying an array costs more than the round trip that it would hide."""
         return depth or (1 if self._options.local else _DEFAULT_DEPTH)
 
-    def submit(self, frame: Frame | Image, depth: int | None) -> None:
-        """Queue a frame. An array is copied if its owner will run again before it is answered."""
+    def submit(self, frame: Frame | Image, depth: int | None, *, borrowed: bool = True) -> None:
+        """Queue a frame. A `borrowed` array is copied if its owner will run before the answer."""
         frame = frame if isinstance(frame, Frame) else Frame(frame)
         if isinstance(frame.set, Mapping):  # its owner may fill it anew for the next frame
             frame = replace(frame, set={name: copy(box) for name, box in frame.set.items()})
@@ -143,7 +143,8 @@ class Conversation:
         tag = f"{self._tag_prefix}{next(self._tag_numbers)}"
         found = None if frame.detections else self.detector.collect(self.seq)
         whole = not self._options.windows or bool(frame.set or frame.detections or found)
-        self._unsent.append(_Pending(frame, tag, whole, self._depth - 1, is_array, found))
+        borrowed &= is_array
+        self._unsent.append(_Pending(frame, tag, whole, self._depth - 1, borrowed, found))
         if self._depth > 1 or self.pending > 1:
             self.copy_arrays()
 

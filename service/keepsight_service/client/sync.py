@@ -216,3 +216,33 @@ class Session(BaseSession):
         self._socket = None
         self._talk.disconnected()
         self._connection.close()
+
+
+class Pipeline:
+    """Sends a session's frames `depth` ahead of their results, for a caller with its own loop.
+
+    It keeps the arrays that it is given. An error waits its turn among the results.
+    """
+
+    def __init__(self, session: Session, depth: int) -> None:
+        self._exchange_until, self._talk = session._exchange_until, session._talk
+        self._depth = depth
+        self._failure: KeepsightError | None = None
+
+    def send(self, frame: Frame) -> None:
+        if not self._failure:
+            self._talk.submit(frame, self._depth, borrowed=False)
+            self._try_until(self._talk.has_sent_all)
+
+    def receive(self) -> FrameResult:
+        if not self._failure:
+            self._try_until(self._talk.has_outcome)
+        if self._failure and not self._talk.has_outcome():
+            raise self._failure
+        return self._talk.take_result()
+
+    def _try_until(self, done: Callable[[], bool]) -> None:
+        try:
+            self._exchange_until(done)
+        except KeepsightError as error:
+            self._failure = error

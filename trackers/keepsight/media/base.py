@@ -53,6 +53,11 @@ class Source(ABC):
         self.name = name
         self.files = files
 
+    @property
+    def can_reopen(self) -> bool:
+        """Whether reading again gives the same frames, as a pipe or a live stream does not."""
+        return not self.live
+
     @abstractmethod
     def frames(self, start: int = 0) -> TimedFrames:
         """The frames from number `start` on."""

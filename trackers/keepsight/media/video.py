@@ -38,7 +38,6 @@ class Video(Source):
 
     @property
     def can_reopen(self) -> bool:
-        """Whether reading again gives the same frames, as a pipe or a live stream does not."""
         return self.files[0].is_file() if self.files else not self.live
 
     def open(self) -> AbstractContextManager[Container]:
