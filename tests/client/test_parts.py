@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import keepsight
 from keepsight import Detections, ScaledWindow, Size, Window
 from keepsight.evaluation.metrics import overlaps
 from keepsight_service.client import Client, Frame
@@ -96,6 +97,38 @@ def test_targets_in_opposite_corners_do_not_cost_the_frame_between(server_url):
             targets = session.update(frame).targets
             assert overlaps([target.box for target in targets], boxes).min() > 0.9
             assert session.bytes_sent < most
+
+
+def vanishing():
+    """A small target, frames without it, and its return elsewhere."""
+    clip = Clip(6, FRAME, target_width=30, occluder=False)
+    empty = [
+        np.roll(clip.frames[0][:, :400], shift, axis=0).repeat(5, 1)[:, :1920] for shift in (0, 9)
+    ]
+    back = np.roll(clip.frames[-1], 600, axis=1)
+    return clip, [*clip.frames, *empty * 10, *[back] * 60]
+
+
+@pytest.mark.parametrize("depth", [1, 4])
+def test_a_lost_target_costs_a_few_kilobytes_too_and_is_found(server_url, depth):
+    clip, frames = vanishing()
+    with Client(server_url, encoding="jpeg") as client, client.open(frames[0], clip.box) as session:
+        targets = [result.targets[0] for result in session.stream(frames[1:], depth=depth)]
+    assert targets[20].status == "lost"
+    assert overlaps(targets[-1].box, np.add(clip.truth[-1], (600, 0, 0, 0))) > 0.7
+    assert session.bytes_sent < len(targets) * 12_000
+
+
+def test_raw_parts_stay_exact_while_a_target_is_lost(server_url):
+    clip, frames = vanishing()
+    (tracker := keepsight.create()).init(frames[0], clip.box)
+    with Client(server_url, encoding="raw") as client, client.open(frames[0], clip.box) as session:
+        found = [result.targets[0] for result in session.stream(frames[1:], depth=4)]
+    expected = [tracker.update(frame) for frame in frames[1:]]
+    assert [(each.box, each.confidence) for each in found] == [
+        (each.box, each.confidence) for each in expected
+    ]
+    assert (found[20].status, found[-1].status) == ("lost", "tracking")
 
 
 def eventful():

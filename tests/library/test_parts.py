@@ -1,5 +1,6 @@
 """Frames given as parts, which may be shrunk."""
 
+from collections import deque
 from contextlib import suppress
 
 import cv2
@@ -74,22 +75,54 @@ def test_a_small_targets_surroundings_are_coarser_than_itself():
     assert overlaps(target.box, scene.truth[7]) > 0.85
 
 
-def test_a_lost_target_is_found_again_in_a_shrunk_frame():
-    scene = Scene(1, (960, 540), target_width=70, occluder=False)
-    first, (x, y, width, height) = scene[0], scene.truth[0]
-    tracker = started(first, scene.truth)
-    empty = first.copy()
-    empty[:, 250:700] = first[:, 249::-1].repeat(2, axis=1)[:, :450]
+def lost_in(scene, **options):
+    """A tracker whose target has vanished."""
+    tracker = MultiTracker()
+    tracker.update(scene[0], set={"0": scene.truth[0]}, **options)
     for _ in range(12):
-        (target,) = tracker.update(shrunk(empty, tracker.windows()))
-    search = tracker.windows()[0]
-    assert (target.status, search.window) == ("lost", (0, 0, 960, 540))
-    assert search.pixels < 960 * 540 / 8
-    moved = np.roll(first, 330, axis=1)
-    for _ in range(30):
-        (target,) = tracker.update(shrunk(moved, tracker.windows()))
-    assert target.status == "tracking"
-    assert overlaps(target.box, (x + 330, y, width, height)) > 0.7
+        (target,) = tracker.update(np.full_like(scene[0], 90))
+    assert (target.status, tracker.window()) == ("lost", (0, 0, *tracker.scene.size))
+    return tracker
+
+
+@pytest.mark.parametrize("late", [0, 1, 3, 15])
+@pytest.mark.parametrize("shift", [(700, 300), (-600, -350)])
+@pytest.mark.parametrize(("width", "detections"), [(18, None), (40, None), (40, Detections())])
+def test_a_lost_target_is_found_in_tiles_however_late_they_come(width, detections, shift, late):
+    scene = Scene(1, (1920, 1080), target_width=width, occluder=False)
+    tracker, moved = lost_in(scene, detections=detections), np.roll(scene[0], shift, axis=(1, 0))
+    asked = deque(maxlen=late + 1)
+    for _ in range(200):
+        asked.append(tracker.windows())
+        assert sum(each.pixels for each in asked[-1][-2:]) < 350**2
+        (target,) = tracker.update(shrunk(moved, asked[0]))
+        if target.status != "lost":
+            break
+    assert overlaps(target.box, np.add(scene.truth[0], (*shift, 0, 0))) > 0.6
+
+
+def test_a_lead_waits_for_the_parts_that_have_it():
+    scene = Scene(1, (1920, 1080), target_width=40, occluder=False)
+    tracker, empty = lost_in(scene), np.full_like(scene[0], 90)
+    early, lead = tracker.windows(), tracker.scene.members["0"].tracker.model.store["lead"].values
+    lead[:] = promising = 0.98, 0.02, 0.02, 0.04, 0.6
+    tracker.update(shrunk(empty, early))
+    assert lead == pytest.approx(promising)
+    tracker.update(shrunk(empty, tracker.windows()))
+    assert lead[-1] < 0.1
+
+
+def test_a_lost_target_takes_no_stray_part_and_no_tile_for_exact_results():
+    scene = Scene(1, (1920, 1080), target_width=40, occluder=False)
+    tracker = lost_in(scene)
+    tile, focus = tracker.windows()
+    for parts, exact in [
+        (shrunk(scene[0], [focus]), False),
+        ([cut(scene[0], tile, (tile.columns // 3, tile.rows))], False),
+        ([cut(scene[0], tile), cut(scene[0], focus)], True),
+    ]:
+        with pytest.raises(WindowError):
+            tracker.update(parts, exact=exact)
 
 
 def test_late_detections_are_carried_over_shrunk_frames(large):
@@ -171,6 +204,6 @@ def test_any_parts_are_refused_or_read_within_their_pixels(data):
         parts.append(cut(frame, (x, y, width, height), size))
     own = tracker.scene.members["0"].tracker
     with suppress(WindowError):
-        views = views_of(source_of(own, 1, parts), own.window())
+        views = views_of(source_of(own, 1, parts, exact=False), own.window())
         assert all(each.pixels.size for each in views)
         assert np.isfinite(tracker.update(parts)[0].box).all()

@@ -69,7 +69,8 @@ class PaperModel(Model):
         """All that `step` will read."""
 
     def windows(self, target: TargetState, elapsed: int) -> Windows:
-        return scaled(self._window(target, elapsed), (1.0, 1.0), target), None
+        window = self._window(target, elapsed)
+        return window, scaled(window, (1.0, 1.0), target), None
 
     def _window(self, target: TargetState, elapsed: int) -> Window:
         return target.window(self.region(target.pose, spread_after(elapsed)))

@@ -126,16 +126,18 @@ class MultiTracker:
         detections: Detections | None = None,
         seq: int | None = None,
         origin: tuple[int, int] | None = None,
+        exact: bool = False,
     ) -> list[Target]:
         """Find every target in the next frame, and then apply `set` and `detections`.
 
         Frames are numbered from 0, unless `seq` says otherwise: a gap in it widens the search.
         A list of parts must hold `windows()`. With `origin`, `frame` is the one part, unshrunk.
+        With that or `exact`, parts are refused unless they give the results of the whole frame.
         """
         scene, changes = self.scene, _checked_changes(set)
         seq = scene.seq + 1 if seq is None else self._checked_seq(seq)
         if parts := self._checked_parts(frame, origin, changes, detections):
-            self.advance(parts, scene.size, seq, changes)
+            self.advance(parts, scene.size, seq, changes, exact=exact or origin is not None)
         else:
             whole = Part.whole(frame)
             self.advance(whole, Size(*whole.window[2:]), seq, changes, detections)
@@ -148,6 +150,7 @@ class MultiTracker:
         seq: int,
         changes: Changes | None = None,
         detections: Detections | None = None,
+        exact: bool = False,
     ) -> None:
         """`update`, for the server, which has checked the pixels and `seq` itself.
 
@@ -155,7 +158,8 @@ class MultiTracker:
         """
         scene, elapsed = self.scene, min(seq - self.scene.seq, MAX_COUNT)
         if isinstance(frame, list):
-            sources = [source_of(each.tracker, elapsed, frame) for each in scene.members.values()]
+            members = scene.members.values()
+            sources = [source_of(each.tracker, elapsed, frame, exact) for each in members]
             whole = frame[0]
             if self._keeps_pictures:
                 whole = Part(Window(0, 0, *size), overview(frame, self._picture_window()))
@@ -212,7 +216,7 @@ class MultiTracker:
         elapsed, members = checked_elapsed(elapsed), self.scene.members.values()
         if self._keeps_pictures or not members:
             return Window(0, 0, *self.scene.size)
-        return reduce(Window.union, [member.tracker.window(elapsed) for member in members])
+        return reduce(Window.union, [member.tracker.windows(elapsed)[0] for member in members])
 
     def windows(self, elapsed: int = 1) -> list[ScaledWindow]:
         """What `window` has around each target, and how far that may be shrunk.
@@ -223,7 +227,7 @@ class MultiTracker:
         needs_picture = self.scene.seq >= 0 and (self._keeps_pictures or not members)
         windows = [self._picture_window()] if needs_picture else []
         for member in members:
-            windows += filter(None, member.tracker.windows(elapsed))
+            windows += filter(None, member.tracker.windows(elapsed)[1:])
         return windows
 
     def snapshot(self) -> bytes:

@@ -1,8 +1,10 @@
 """A frame given as parts, which may have been shrunk: which of them a tracker is to read."""
 
+import math
 import operator
 import reprlib
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,9 +12,13 @@ from keepsight.errors import FrameError, WindowError
 from keepsight.frames import checked_pixels
 from keepsight.geometry import ScaledWindow, Size, Window
 from keepsight.native.arrays import Pixels
+from keepsight.target import TargetState
 from keepsight.tracker import Tracker
-from keepsight.view import RIM, Part, Scale, Source
-from keepsight.windows import COARSE, FINE, scale_for, scaled
+from keepsight.view import Part, Scale, Source
+from keepsight.windows import COARSE, FINE, SEARCHING, scale_for, scaled
+
+if TYPE_CHECKING:
+    from keepsight.longterm.tracker import LongTermTracker
 
 TOLERANCE = 0.6  # of the resolution asked for, under which a part is too coarse
 
@@ -46,33 +52,57 @@ def check_part(number: int, window: Window, size: Size, frame: Size) -> None:
         )
 
 
-def source_of(tracker: Tracker, elapsed: int, parts: Sequence[Part]) -> Source:
+def source_of(tracker: Tracker, elapsed: int, parts: Sequence[Part], exact: bool) -> Source:
     """The parts in which a tracker is to read its window, or a WindowError.
 
     Unshrunk parts promise the results of whole frames, so one must cover the whole window. Shrunk
-    ones may lack its rim, as they do when they were cut before the last frame was answered.
+    ones may lack its rim, as they do when they were cut before the last frame was answered. A lost
+    target makes do with a tile of either kind, unless the results must be `exact`.
     """
-    window = tracker.windows(elapsed)[0].window
+    window, asked, _ = tracker.windows(elapsed)
     for part in parts:
         if part.is_unshrunk() and part.window.covers(window):
             return part, part
     target, model = tracker.state, tracker.long_term
-    if not model:
-        raise _uncovered(tracker.windows(elapsed)[0])
+    if exact or not model:
+        raise _uncovered(scaled(window, (1.0, 1.0), target))
     fine = scale_for(target.pose, FINE)
     wide = _sharpest(parts, window, fine)
     if wide and wide.sharpness(fine) >= 1:
         return wide, wide
-    core = model.focus(target, elapsed).enlarged(1 - RIM, 1 - RIM).bounds(window)
+    core = model.core(target, elapsed)
     close = _sharpest(parts, core, fine) if core.shared_area(window) else None
-    if close and not wide and not target.lost:
-        shrunk = [part for part in parts if part.window.covers(core) and not part.is_unshrunk()]
-        wide = max(shrunk, key=lambda part: part.window.shared_area(window), default=None)
     # A hidden target's search jumps from lead to lead, which no earlier result could foresee.
     least = scale_for(target.pose, COARSE) if target.misses else fine
+    if close and close.sharpness(least) < TOLERANCE:
+        close = None
+    if target.lost and tracker.params.recover:
+        if not (wide := _swept(model, target, elapsed, parts)):
+            raise _uncovered(asked)
+        return wide, close or wide
+    if close and not wide:
+        shrunk = [part for part in parts if part.window.covers(core) and not part.is_unshrunk()]
+        wide = max(shrunk, key=lambda part: part.window.shared_area(window), default=None)
     if not (wide and (close or wide).sharpness(least) >= TOLERANCE):
         raise _uncovered(scaled(window, least, target))
     return wide, close or wide
+
+
+def _swept(
+    model: "LongTermTracker", target: TargetState, elapsed: int, parts: Sequence[Part]
+) -> Part | None:
+    """Of the sharpest parts that hold a tile: the whole frame, or else the one cut for the tile.
+
+    That is the smallest. A larger one is likely another target's, and holds one tile every frame.
+    """
+    ranked = []
+    for part in parts:
+        sought = model.sought_in(part.window, target, elapsed)
+        if sought and part.sharpness(scale_for(sought, COARSE)) >= TOLERANCE:
+            sharpness = min(part.sharpness(scale_for(sought, SEARCHING)), TOLERANCE)
+            size = part.window[2:]
+            ranked.append(((sharpness, size == target.frame, -math.prod(size)), part))
+    return max(ranked, key=operator.itemgetter(0))[1] if ranked else None
 
 
 def overview(parts: Sequence[Part], needed: ScaledWindow) -> Pixels:

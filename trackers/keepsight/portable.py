@@ -8,10 +8,10 @@ from keepsight.target import TargetState, clamp, placed
 from keepsight.view import Part, View, Views, views_of
 from keepsight.windows import scale_for, scaled, shrunk_windows
 
-portable(Window.covers, Window.shared_area, spread_after)
+portable(Window.covers, Window.shared_area, Window.union, spread_after)
 portable(Pose.enlarged, Pose.upright_size, Pose.bounds, Pose.overlap, Pose.share_inside)
 portable(Pose.shifted, Pose.margin, shared_length)
 portable(TargetState.accepted, TargetState.held, TargetState.rated, TargetState.window)
 portable(clamp, placed)
-portable(View.window, Views.sharpest, Part.cut, views_of)
+portable(View.window, Views.sharpest, Views.hold, Part.cut, views_of)
 portable(shrunk_windows, scale_for, scaled)

@@ -86,7 +86,7 @@ class Tracker:
     def window(self, elapsed: int = 1) -> Window:
         """The part of the frame that the next `update` will read: all of it for a lost target."""
         self._started()
-        return self.windows(checked_elapsed(elapsed))[0].window
+        return self.windows(checked_elapsed(elapsed))[0]
 
     def windows(self, elapsed: int) -> Windows:
         """Those of the next frame are kept, as they are asked for and then checked against."""

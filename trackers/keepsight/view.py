@@ -30,7 +30,7 @@ class View(NamedTuple):
 
 
 class Views(NamedTuple):
-    """Two views of a tracker's window, which may be the same."""
+    """Two views of a tracker's window, which may be the same, or apart for a lost target."""
 
     wide: View
     close: View
@@ -42,8 +42,12 @@ class Views(NamedTuple):
 
     def sharpest(self, pose: Pose, wider: float, taller: float) -> View:
         """The one in which to read an enlarged pose. The close one may lack the rim of that."""
-        needed = pose.enlarged(wider * (1 - RIM), taller * (1 - RIM)).bounds(self.wide.window())
-        return self.close if self.close.window().covers(needed) else self.wide
+        wide, close = self.wide.window(), self.close.window()
+        needed = pose.enlarged(wider * (1 - RIM), taller * (1 - RIM)).bounds(wide.union(close))
+        return self.close if close.shared_area(needed) >= wide.shared_area(needed) else self.wide
+
+    def hold(self, window: Window) -> bool:
+        return self.wide.window().covers(window) or self.close.window().covers(window)
 
 
 class Part(NamedTuple):

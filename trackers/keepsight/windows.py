@@ -16,25 +16,27 @@ SEARCHING = 22  # further afield while it is hidden, as a place found there must
 SPLIT_FROM = 180**2  # pixels of a window, from which a coarse and a fine one may cost less
 SPLIT_SAVING = 0.75  # the share of them that the two must come under
 
-Windows = tuple[ScaledWindow, ScaledWindow | None]
-"""A tracker's window, and perhaps a finer one inside it."""
+Windows = tuple[Window, ScaledWindow, ScaledWindow | None]
+"""A tracker's window, then what it asks for of that, and perhaps a finer piece."""
 
 
-def shrunk_windows(target: TargetState, window: Window, focus: Pose) -> Windows:
-    """There is a second one, around the `focus` of the search, where two cost less than one."""
+def shrunk_windows(
+    target: TargetState, window: Window, afield: Window, sought: Pose, focus: Pose
+) -> Windows:
+    """Where two cost less than one: `afield` for boxes like `sought`, and the search's `focus`."""
     fine = scale_for(target.pose, FINE)
     single = scaled(window, fine, target)
     if single.columns * single.rows < SPLIT_FROM:
-        return single, None
-    wide = scaled(window, scale_for(target.pose, SEARCHING if target.misses else COARSE), target)
+        return window, single, None
+    wide = scaled(afield, scale_for(sought, SEARCHING if target.misses else COARSE), target)
     near = focus.bounds(window)
     if not near.shared_area(window):
-        return wide, None
+        return window, wide, None
     close = scaled(near, fine, target)
     pixels = wide.columns * wide.rows + close.columns * close.rows
     if pixels < SPLIT_SAVING * single.columns * single.rows:
-        return wide, close
-    return single, None
+        return window, wide, close
+    return window, single, None
 
 
 def scale_for(pose: Pose, pixels: int) -> Scale:

@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from keepsight import Detections, KeepsightError, ScaledWindow, Size
+from keepsight import Detections, KeepsightError, ScaledWindow, Size, Status
 from keepsight.association.settings import split_settings
 from keepsight.errors import WindowError
 from keepsight_service.client.detector import BackgroundDetector
@@ -76,11 +76,11 @@ class Conversation:
         self.bytes_sent = 0
         self.liveness = Liveness(options)
         self.detector = BackgroundDetector(split_settings(info.params)[0].max_lateness)
-        self._options = options
+        self._options, self._exact = options, options.encoding != "jpeg"
         self._max_message_bytes = info.max_message_bytes
         self._position = Position(info.seq, None)
         self._last_is_foreign = False
-        self._requests = Requests(Request(info.seq, Size(info.width, info.height), info.windows))
+        self._requests = Requests(self._request_of(info, Size(info.width, info.height)))
         self._tag_prefix, self._tag_numbers = secrets.token_urlsafe(6), itertools.count()
         self._abandoned_tags: set[str] = set()
         self._unsent: deque[_Pending] = deque()
@@ -246,7 +246,9 @@ class Conversation:
             item.found = None
         changes = {"set": frame.set, "detections": frame.detections or item.found}
         if parts and isinstance(image, np.ndarray):
-            message = encode_parts(image, encoding, parts, **order, timestamp=frame.timestamp)
+            message = encode_parts(
+                image, encoding, parts, **order, timestamp=frame.timestamp, exact=self._exact
+            )
         else:
             message = encode(image, encoding, **order, **changes, timestamp=frame.timestamp)
         check_message_size(len(message), self._max_message_bytes)
@@ -254,7 +256,7 @@ class Conversation:
         item.after, item.seq, item.size, item.message = after, seq, size, message
 
     def _parts(self, item: _Pending, size: Size | None, after: int, seq: int) -> list[ScaledWindow]:
-        shrink = self._options.encoding == "jpeg"
+        shrink = not self._exact
         # Boxes depend a little on how shrunk parts are cut, so that must not depend on how soon
         # replies come: the result used is the latest that is sure to have come.
         request = self._requests.before(item.ahead - len(self._in_flight) if shrink else 0)
@@ -263,10 +265,16 @@ class Conversation:
             return []
         return plan_parts(request, after, seq, shrink=shrink)
 
+    def _request_of(self, result: FrameResult | SessionInfo, size: Size | None) -> Request:
+        """A lost target's `windows` have one tile of its search, but exact boxes take it all."""
+        if self._exact and any(target.status is Status.LOST for target in result.targets):
+            return Request(result.seq, size, [ScaledWindow(*result.window, *result.window[2:])])
+        return Request(result.seq, size, result.windows)
+
     def _accept(self, item: _Pending, result: FrameResult) -> None:
         if result.tag == item.tag:  # or it only asked for the last result again
             self._position, self._last_is_foreign = Position(result.seq, item.tag), False
-            self._requests.append(Request(result.seq, item.size, result.windows))
+            self._requests.append(self._request_of(result, item.size))
             self._replay.add(item.after, item.message, result.checkpoint)
         result.tag = None
         self._outcomes.append(result)

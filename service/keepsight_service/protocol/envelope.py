@@ -91,6 +91,7 @@ class Header(BaseModel):
     height: _Length | None = None
     origin: tuple[_Offset, _Offset] | None = None
     parts: Annotated[list[PartHeader], Field(min_length=1, max_length=MAX_PARTS)] | None = None
+    exact: bool = False
     set: dict[TargetId, tuple[float, float, float, float] | None] | None = None
     detections: _Detections | None = None
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 import keepsight
-from keepsight import MultiTracker, Part, ScaledWindow, Size, Window
+from keepsight import MultiTracker, Part, Size, Window
 from keepsight.association.settings import split_settings
 from keepsight.errors import BoxError, TooManyTargetsError, UnknownTargetError, WindowError
 from keepsight.media.images import Levels
@@ -199,14 +199,13 @@ class Session:
             self.tracker.amend(
                 pixels, set=header.set, detections=header.detections, origin=header.origin
             )
-        windows = self.tracker.windows()
         self.results[-1] = replace(
             last,
             timestamp=last.timestamp if header.timestamp is None else header.timestamp,
             targets=self.tracker.report(Target),
             removed=self.tracker.removed,
-            window=_around(windows),
-            windows=windows,
+            window=self.tracker.window(),
+            windows=self.tracker.windows(),
             timing=_timing(received or began, began, decoded, perf_counter()),
             tag=header.tag or last.tag,
         )
@@ -228,24 +227,28 @@ class Session:
             frame = self._read_in_part(image, header, elapsed)
         if frame:
             decoded = perf_counter()
-            tracker.advance(frame, tracker.scene.size, seq)
+            tracker.advance(frame, tracker.scene.size, seq, exact=header.exact)
         else:
             pixels, levels = self._read(image, header)
             decoded = perf_counter()
             with self._changing(changes, header) if changes or header.detections else _UNCHANGED:
                 tracker.update(
-                    pixels, set=changes, detections=header.detections, seq=seq, origin=header.origin
+                    pixels,
+                    set=changes,
+                    detections=header.detections,
+                    seq=seq,
+                    origin=header.origin,
+                    exact=header.exact,
                 )
             self.levels = levels
 
-        windows = tracker.windows()
         result = FrameResult(
             seq=seq,
             timestamp=header.timestamp,
             targets=self.tracker.report(Target),
             removed=self.tracker.removed,
-            window=_around(windows),
-            windows=windows,
+            window=self.tracker.window(),
+            windows=self.tracker.windows(),
             dropped=list(dropped[-MAX_DROPPED:]),
             timing=_timing(received or began, began, decoded, perf_counter()),
             tag=header.tag,
@@ -293,13 +296,6 @@ def check_cost(cost: float, limits: Limits) -> None:
 def too_many_targets(error: TooManyTargetsError) -> ServiceError:
     advice = "a session on this server; use more sessions, or raise KEEPSIGHT_MAX_TARGETS"
     return ServiceError(Code.TOO_MANY_TARGETS, f"{error} {advice}")
-
-
-def _around(windows: list[ScaledWindow]) -> Window:
-    around = windows[0].window
-    for each in windows[1:]:
-        around = around.union(each.window)
-    return around
 
 
 def _timing(received: float, began: float, decoded: float, tracked: float) -> Timing:

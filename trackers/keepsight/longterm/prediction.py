@@ -14,6 +14,7 @@ from keepsight.native.structs import Struct
 from keepsight.params import Params
 from keepsight.pose import Pose
 from keepsight.target import OVERHANG, TargetState, clamp
+from keepsight.view import RIM
 
 MOMENTUM = 0.7  # the share of its velocity that a target is expected to keep; many stop or turn
 COASTING = 8  # frames for which a hidden target is expected to go on along its path
@@ -54,6 +55,17 @@ class Prediction(NamedTuple):
     def focus(self) -> Pose:
         """The search window. The rest of `window` is read at half its resolution."""
         return self.aim.enlarged(self.cells[1] / CELLS, self.cells[0] / CELLS)
+
+    @lean
+    def core(self) -> Window:
+        """What shrunk parts must have of that."""
+        return self.focus().enlarged(1 - RIM, 1 - RIM).bounds(self.window)
+
+    @lean
+    def likely(self) -> Pose:
+        """On its path, at its steady size."""
+        (x, y, _, _, angle), (width, height) = self.pose, self.steady_size
+        return Pose(x, y, width, height, angle)
 
     @lean
     def distance(self, pose: Pose) -> float:

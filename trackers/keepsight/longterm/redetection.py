@@ -10,9 +10,10 @@ from keepsight.features.cues import CELLS
 from keepsight.features.extraction import FeatureExtractor
 from keepsight.features.feature_map import GRID, FeatureMap, contrast_grid
 from keepsight.features.grids import moved
-from keepsight.geometry import Size
+from keepsight.geometry import Size, Window
 from keepsight.longterm.distractors import Distractors
 from keepsight.longterm.prediction import Prediction
+from keepsight.longterm.sweep import Tile, tile_around, tile_at, tile_of_turn, tiling
 from keepsight.longterm.templates import Templates, as_filter, blend, descriptor_at
 from keepsight.longterm.verification import Match
 from keepsight.model import Store
@@ -23,12 +24,11 @@ from keepsight.native.vectors import copy, dot
 from keepsight.params import Params
 from keepsight.pose import Pose
 from keepsight.target import MAX_COUNT, TargetState
-from keepsight.view import Views
+from keepsight.view import RIM, Views
 
 DOUBT = 0.75  # a confidence under which the window is searched for a better match
 DOUBT_EVERY = 4  # once in so many frames
 SERIOUS_DOUBT = 0.6  # a confidence under which it is on every frame
-LIKELY_EVERY = 3  # turns of a lost target's search, one of which goes to where it was last
 LEAST_MERIT = 0.3  # of a candidate that gets a close look
 CLOSE_LOOK = 20, 20  # cells of that look
 GLANCE = 14, 14  # and of one at a distractor
@@ -37,8 +37,7 @@ SAME_PLACE, APART = 0.4, 0.05  # IoUs at which two boxes are on one object, and 
 STRANGER_THREAT = 0.3  # added to the merit of what is seen just after the target has left
 FIRST_TILES = 4  # of the first frame, in which distractors are noted
 SURVEY_EVERY = 32  # frames after which they are noted in the window again
-TILE = 10.0  # boxes of travel across a tile; a larger one falls out of the CPU's cache
-SCALES = 1.0, 0.65, 1.0, 1.5  # of the target's size, for one sweep of the frame after another
+LATE_TURNS = 16  # by which the pixels of a tile may come after it was asked for
 PEAKS = 4  # of a tile's response that are compared exactly
 FOREGROUND = 2.0  # how much colour counts beside the template in that response
 COLOUR_MERIT = 0.5  # and in a candidate's merit
@@ -88,13 +87,11 @@ class Redetector(Struct):
             return None
         if not target.misses and match.confidence > SERIOUS_DOUBT and target.hits % DOUBT_EVERY:
             return None
-        (x, y, _, _, angle), (width, height) = prediction.pose, prediction.steady_size
-        likely, turn = Pose(x, y, width, height, angle), np.int64(self._turn[0])
-        if target.lost and turn % LIKELY_EVERY:
-            candidates = self._sweep(views, likely, target.frame, int(turn - turn // LIKELY_EVERY))
-        else:
-            candidates = self._search(views, likely, math.inf, math.inf)
-        best, place = -math.inf, likely
+        tile = tile_around(prediction.likely())
+        if target.lost:
+            tile, _ = self.latest_tile(views.wide.window(), prediction, target)
+        candidates = self._search(views, tile)
+        best, place = -math.inf, tile.box
         for index in range(PEAKS):
             merit, pose = candidates.get(index)
             _, known = self._distractors.nearest(candidates.descriptors[index])
@@ -102,6 +99,25 @@ class Redetector(Struct):
             if merit > best and pose.overlap(match.fit.pose) < SAME_PLACE:
                 best, place = merit, pose
         return place if best > LEAST_MERIT else None
+
+    @lean
+    def sweeps(self, target: TargetState) -> bool:
+        return self._enabled and target.lost
+
+    @subroutine
+    def latest_tile(
+        self, window: Window, prediction: Prediction, target: TargetState
+    ) -> tuple[Tile, bool]:
+        """The latest turn's that a window holds, and whether there is one.
+
+        That is this turn's for the whole frame, and an earlier one's for a part that was cut early.
+        """
+        now, likely = int(np.int64(self._turn[0])), prediction.likely()
+        for turn in range(now, max(now - LATE_TURNS, -1), -1):
+            tile = tile_of_turn(likely, target.frame, turn)
+            if window.covers(target.window(tile.area(0.0).enlarged(1 - RIM, 1 - RIM))):
+                return tile, True
+        return tile_around(likely), False
 
     @kernel
     def note_refusal(self, match: Match, frame: Size) -> None:
@@ -117,20 +133,20 @@ class Redetector(Struct):
     @kernel
     def start(self, views: Views, pose: Pose, frame: Size) -> None:
         """Note the look-alikes in the first frame's tiles nearest to the target."""
-        (rows, columns), left = _tiling(pose, frame), FIRST_TILES * self._enabled
+        (rows, columns), left = tiling(pose, frame), FIRST_TILES * self._enabled
         row, column = int(pose.y / frame.height * rows), int(pose.x / frame.width * columns)
         for steps in range(4):
             for y in range(max(row - 1, 0), min(row + 2, rows)):
                 for x in range(max(column - 2, 0), min(column + 3, columns)):
                     if left and abs(y - row) + abs(x - column) == steps:
-                        candidates = self._search_tile(views, pose, frame, y * columns + x)
+                        candidates = self._search(views, tile_at(pose, frame, y * columns + x))
                         self._note(views, candidates, pose, frame)
                         left -= 1
 
     @kernel
     def learn(self, views: Views, target: TargetState) -> None:
         if self._enabled and target.hits % SURVEY_EVERY == 0:
-            candidates = self._search(views, target.pose, math.inf, math.inf)
+            candidates = self._search(views, tile_around(target.pose))
             self._note(views, candidates, target.pose, target.frame)
 
     @subroutine
@@ -143,46 +159,14 @@ class Redetector(Struct):
                 self._distractors.learn(descriptor_at(feature_map, pose), pose, frame, merit)
 
     @subroutine
-    def _search(self, views: Views, pose: Pose, across: float, down: float) -> Candidates:
-        """Boxes like `pose` whose centres lie in the view, and within some pixels of its own."""
-        left, top, width, height = views.wide.window()
-        x, columns = _span(pose.x, min(across, TILE / 2 * pose.width), left, width, pose.width)
-        y, rows = _span(pose.y, min(down, TILE / 2 * pose.height), top, height, pose.height)
+    def _search(self, views: Views, tile: Tile) -> Candidates:
+        """As much of a tile as lies in the view."""
+        (left, top, width, height), pose = views.wide.window(), tile.box
+        x, columns = _span(pose.x, tile.across, left, width, pose.width)
+        y, rows = _span(pose.y, tile.down, top, height, pose.height)
         doubled = Pose(x, y, 2 * pose.width, 2 * pose.height, pose.angle)
         cues = self._extractor.sample(views, doubled, (rows, columns))
         return _best_places(self._templates.descriptors, self._extractor.extract(cues), pose)
-
-    @kernel
-    def _sweep(self, views: Views, pose: Pose, frame: Size, turn: int) -> Candidates:
-        """Turns go through every tile at each size."""
-        tiles = 0
-        for scale in SCALES:
-            tiles += _count_tiles(pose.enlarged(scale, scale), frame)
-        index = turn % tiles
-        for scale in SCALES:
-            size = pose.enlarged(scale, scale)
-            index -= _count_tiles(size, frame)
-            if index < 0:
-                break
-        return self._search_tile(views, size, frame, -1 - index)
-
-    @kernel
-    def _search_tile(self, views: Views, size: Pose, frame: Size, index: int) -> Candidates:
-        rows, columns = _tiling(size, frame)
-        across, down = frame.width / columns, frame.height / rows
-        x, y = (index % columns + 0.5) * across, (index // columns + 0.5) * down
-        return self._search(views, Pose(x, y, size.width, size.height, 0.0), across / 2, down / 2)
-
-
-@lean
-def _tiling(size: Pose, frame: Size) -> tuple[int, int]:
-    return math.ceil(frame.height / TILE / size.height), math.ceil(frame.width / TILE / size.width)
-
-
-@lean
-def _count_tiles(size: Pose, frame: Size) -> int:
-    rows, columns = _tiling(size, frame)
-    return rows * columns
 
 
 @lean

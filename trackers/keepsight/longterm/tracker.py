@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from keepsight.boxes.estimator import FIRST, RECENT, UNCHECKED, BoxEstimator
+from keepsight.features.cues import CELLS
 from keepsight.features.extraction import COLOUR_RATES, FIRST_COLOURS, NO_COLOURS, FeatureExtractor
 from keepsight.features.feature_map import FeatureMap
-from keepsight.geometry import Size
+from keepsight.geometry import Size, Window
 from keepsight.longterm.distractors import Distractors
 from keepsight.longterm.localiser import Localiser
 from keepsight.longterm.prediction import MotionModel, Prediction
@@ -73,11 +74,22 @@ class LongTermTracker(Struct, Model):
     @brief_entry
     def windows(self, target: TargetState, elapsed: int) -> Windows:
         prediction = self.motion.predict(target, elapsed)
-        return shrunk_windows(target, prediction.window, prediction.focus())
+        window, afield, sought = prediction.window, prediction.window, target.pose
+        if self.redetector.sweeps(target):
+            tile, _ = self.redetector.latest_tile(window, prediction, target)
+            afield, sought = tile.area(CLOSE_LOOK[0] / CELLS / 2).bounds(window), tile.box
+        return shrunk_windows(target, window, afield, sought, prediction.focus())
 
     @brief_entry
-    def focus(self, target: TargetState, elapsed: int) -> Pose:
-        return self.motion.predict(target, elapsed).focus()
+    def core(self, target: TargetState, elapsed: int) -> Window:
+        return self.motion.predict(target, elapsed).core()
+
+    @brief_entry
+    def sought_in(self, window: Window, target: TargetState, elapsed: int) -> Pose | None:
+        """The box that a lost target would be searched for in a window, if that holds a tile."""
+        prediction = self.motion.predict(target, elapsed)
+        tile, held = self.redetector.latest_tile(window, prediction, target)
+        return tile.box if held else None
 
     @entry
     def update(self, source: Source, target: TargetState, elapsed: int) -> TargetState:
@@ -90,6 +102,9 @@ class LongTermTracker(Struct, Model):
         views, aim = views_of(source, prediction.window), prediction.aim
         if self.stillness.holds(views, target):
             return None
+        if _lead_waits(views, prediction, target):
+            x, y, width, height = views.close.window()
+            aim = aim.shifted(x + width / 2 - aim.x, y + height / 2 - aim.y)
         match = self._match(views, aim, prediction.cells, prediction.proximity, prediction, target)
         place = self.redetector.propose(views, match, prediction, target)
         if place is None:
@@ -122,14 +137,19 @@ class LongTermTracker(Struct, Model):
             target = self.motion.accept(target, target.pose, prediction)
             return target.rated(target.confidence, self.verifier.is_doubtful(target.confidence))
         both, found = proposal.value
-        match = both[index]
+        match, views = both[index], views_of(source, prediction.window)
         if self.verifier.accepts(match):
             pose = self.templates.anchor(match.feature_map, match.fit.pose, match.similarity)
             target = self.motion.accept(target, pose, prediction)
-            self._learn(views_of(source, prediction.window), match, target, covered)
+            self._learn(views, match, target, covered)
             return target.rated(match.confidence, self.verifier.is_doubtful(match.confidence))
-        target = self.motion.hold(target, match.fit.pose, match.confidence, prediction)
-        self.extractor.learn(match.feature_map.cues, match.fit.pose, NO_COLOURS)
+        if _lead_waits(views, prediction, target) and match.confidence < prediction.last_confidence:
+            target = self.motion.hold(
+                target, prediction.last, prediction.last_confidence, prediction
+            )
+        else:
+            target = self.motion.hold(target, match.fit.pose, match.confidence, prediction)
+            self.extractor.learn(match.feature_map.cues, match.fit.pose, NO_COLOURS)
         for refused in range(index, found):
             self.redetector.note_refusal(both[refused], target.frame)
         self.redetector.end_turn()
@@ -215,6 +235,12 @@ class LongTermTracker(Struct, Model):
     @kernel
     def _look(self, views: Views, pose: Pose, cells: tuple[int, int]) -> FeatureMap:
         return self.extractor.extract(self.extractor.sample(views, pose, cells))
+
+
+@kernel
+def _lead_waits(views: Views, prediction: Prediction, target: TargetState) -> bool:
+    """Parts that were cut before a lead was found lack it. Later ones will have it."""
+    return target.lost and not views.hold(prediction.core())
 
 
 @kernel
