@@ -13,7 +13,6 @@ from keepsight.boxes.crops import HINTS, PLACES
 from keepsight.boxes.design import (
     CONTRAST_FLOOR,
     EDGE_SOFTNESS,
-    FEATURES,
     INPUT_MIX,
     KEPT,
     LAYERS,
@@ -90,7 +89,9 @@ class Network(nn.Module):  # type: ignore[misc]
             coordinates,
         )
 
-        fine = layers["fuse"].of_parts(inputs).relu().view(-1, PLACES, PLACES, FEATURES)
+        fine = (
+            layers["fuse"].of_parts(inputs).relu().view(-1, PLACES, PLACES, LAYERS["fuse"].outputs)
+        )
         middle = self._residual("middle", layers["down_to_middle"](fine).relu())
         coarse = self._residual("coarse", layers["down_to_coarse"](middle).relu())
         coarse = self._residual("overall", coarse)
