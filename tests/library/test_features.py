@@ -119,7 +119,9 @@ def test_movement_ignores_the_cameras_shift(random):
 def some_map(random):
     plane = random.random((48, 56), np.float32)
     cells = random.random((48, 56, 16), np.float32)
-    cues = Cues(Pose(28.0, 24.0, 56.0, 48.0, 0.0), cells, cells, plane.astype("u4"), plane, plane)
+    cues = Cues(
+        Pose(28.0, 24.0, 56.0, 48.0, 0.0), cells, cells, plane.astype("u4"), plane, plane, False
+    )
     return feature_map.FeatureMap(cues, cells, feature_map.integrate(plane))
 
 

@@ -14,6 +14,7 @@ from keepsight.catalog import METHODS
 from keepsight.errors import BoxError, FrameError, NotStartedError, ParameterError, WindowError
 from keepsight.evaluation.metrics import overlaps
 from keepsight.geometry import checked_box
+from tests.support.clips import Clip
 
 
 def follow(tracker, frames):
@@ -73,6 +74,14 @@ def test_grey_frames_equal_their_colour_copies(tracker, clip):
 def test_a_session_that_turns_grey_stays_on_its_target(tracker, clip):
     grey = [cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in clip.frames[1:]]
     assert overlaps(follow(tracker, grey)[-1].box, clip.truth[-1]) > 0.5
+
+
+def test_a_camera_that_turns_grey_leaves_no_doubt(name):
+    clip, tracker = Clip(30, target_width=24, occluder=False), keepsight.create(name)
+    tracker.init(clip.frames[0], clip.box)
+    follow(tracker, clip.frames[1:15])
+    grey = [cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in clip.frames[15:]]
+    assert min(result.confidence for result in follow(tracker, grey)) > 0.8
 
 
 def test_the_window_alone_gives_the_results_of_whole_frames(tracker, clip):

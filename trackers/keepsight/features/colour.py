@@ -12,6 +12,7 @@ OUTSIDE = BINS - 1
 """The bin of nodes beyond the frame. It would be a saturated white, so no colour has it."""
 TARGET, SURROUND = 0, 1
 _HUE_DENSITY = 12.0  # bins for each unit of a colour opponent
+_GREY = 0.01  # the most that a colour opponent has from rounding alone
 _UNSEEN = 0.2  # the chance that a colour met in neither histogram is the target's
 _SURROUND_SIZE = 2.8  # in boxes, of the area whose colours count as the surround
 _RIM_DISCOUNT = 1.3  # how fast a node's weight falls with its squared distance from the centre
@@ -19,10 +20,11 @@ _TARGET_SHARE = 0.07  # of a window that the target fills
 _PALETTE_REACH = 0.8  # in boxes from the centre, of the surroundings that a palette discounts
 _PALETTE_FLOOR = 0.05  # of a colour's share that counts however common it is around the box
 
-PALETTE = 6 * 5 * 5 + 10  # six levels by five hues each way, padded to whole vectors
+_COARSE_HUES = 5
+PALETTE = 6 * _COARSE_HUES**2 + 10  # six levels by those hues each way, padded to whole vectors
 _COARSE_HUE = np.array([0, 0, 0, 1, 1, 2, 3, 3, 4, 4, 4])
 _COARSE = np.add.outer(
-    np.add.outer(np.arange(_LEVELS) // 4 * 25, _COARSE_HUE * 5), _COARSE_HUE
+    np.add.outer(np.arange(_LEVELS) // 4 * _COARSE_HUES, _COARSE_HUE) * _COARSE_HUES, _COARSE_HUE
 ).ravel()
 
 
@@ -62,6 +64,39 @@ def colour_bins(opponents: Floats3) -> Words2:
 @inlined
 def _step(value: float32, steps: int) -> float32:
     return float32(np.floor(min(max(value, float32(0)), float32(steps - 1))))
+
+
+@kernel
+def is_grey(opponents: Floats3) -> bool:
+    for y in range(opponents.shape[1]):
+        for x in range(opponents.shape[2]):
+            if max(abs(opponents[1, y, x]), abs(opponents[2, y, x])) > _GREY:
+                return False
+    return True
+
+
+@kernel
+def _without_hues(shares: Floats2, hues: int) -> Floats2:
+    """Histograms with each level's `hues` × `hues` bins gathered into the grey one among them."""
+    grey, count = np.zeros(shares.shape, np.float32), hues * hues
+    for row in range(len(shares)):
+        for start in range(0, shares.shape[1] - count + 1, count):
+            summed = float32(0)
+            for i in range(count):
+                summed += shares[row, start + i]
+            grey[row, start + count // 2] = summed
+    return grey
+
+
+@kernel
+def grey_histograms(histograms: Floats2) -> Floats2:
+    return _without_hues(histograms, _HUES)
+
+
+@kernel
+def grey_palettes(palettes: Floats2) -> Floats2:
+    grey: Floats2 = np.sqrt(_without_hues(palettes * palettes, _COARSE_HUES))
+    return grey
 
 
 @kernel

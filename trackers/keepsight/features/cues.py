@@ -31,6 +31,8 @@ class Cues(NamedTuple):
     """The chance, by its colour, that each node is the target's."""
     motion: Floats2
     """From 0 to 1: how much each node moves against the background."""
+    grey: bool
+    """Whether it has no colour, as from a camera at night. What is known is then read as grey."""
 
 
 @kernel
@@ -51,8 +53,9 @@ def sample_cues(
     height, width, _ = pixels.shape
     whole = extent(pixels, step)
     _mark_outside(bins, overlay(local, bins.shape, whole, (height, width)), width, height)
-    posterior = colour.posterior(bins, histograms)
-    return Cues(region, planes, opponents, bins, posterior, np.zeros(bins.shape, np.float32))
+    grey = colour.is_grey(opponents)
+    posterior = colour.posterior(bins, colour.grey_histograms(histograms) if grey else histograms)
+    return Cues(region, planes, opponents, bins, posterior, np.zeros(bins.shape, np.float32), grey)
 
 
 @lean

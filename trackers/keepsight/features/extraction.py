@@ -84,7 +84,8 @@ class FeatureExtractor(Struct):
     @kernel
     def standing_out(self, cues: Cues, pose: Pose) -> tuple[float, float, float]:
         """How far a box stands out by colour and by motion, and how familiar its scene is."""
-        box, scene = in_nodes(cues, pose), colour.scene_similarity(cues.bins, self._histograms)
+        known = colour.grey_histograms(self._histograms) if cues.grey else self._histograms
+        box, scene = in_nodes(cues, pose), colour.scene_similarity(cues.bins, known)
         return _contrast(cues.posterior, cues, box), _contrast(cues.motion, cues, box), scene
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keepsight.features.channels import FOREGROUND
-from keepsight.features.colour import PALETTE, palette
+from keepsight.features.channels import FOREGROUND, RED_GREEN, YELLOW_BLUE
+from keepsight.features.colour import PALETTE, grey_palettes, palette
 from keepsight.features.cues import in_nodes
 from keepsight.features.feature_map import (
     DESCRIPTOR_SIZE,
@@ -87,6 +87,8 @@ class Templates(Struct):
     @subroutine
     def compare(self, feature_map: FeatureMap, pose: Pose) -> tuple[Appearance, Similarity]:
         templates, palettes, cues = self.descriptors, self._palettes, feature_map.cues
+        if cues.grey:
+            templates, palettes = _without_colours(templates), grey_palettes(palettes)
         cells, colours = descriptor_at(feature_map, pose), palette(cues.bins, in_nodes(cues, pose))
         return Appearance(cells, colours), Similarity(
             _cosine(cells, templates[RECENT]),
@@ -174,6 +176,15 @@ def as_filter(template: Floats1) -> Floats1:
     for cell in range(len(_TAPER)):
         store(weights, cell * LANES, load(template, cell * LANES) * _TAPER[cell])
     return weights
+
+
+@kernel
+def _without_colours(templates: Floats2) -> Floats2:
+    grey: Floats2 = templates.copy()
+    for kind in range(len(grey)):
+        for cell in range(0, DESCRIPTOR_SIZE, LANES):
+            grey[kind, cell + RED_GREEN] = grey[kind, cell + YELLOW_BLUE] = 0
+    return grey
 
 
 @lean
