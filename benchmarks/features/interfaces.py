@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import closing, contextmanager
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import cv2
 import numpy as np
 from playwright.sync_api import sync_playwright
 
-from benchmarks.service.harness import KEEPSIGHT, exchange, open_socket, timed
+from benchmarks.service.harness import KEEPSIGHT, exchange, open_socket, session_request, timed
 from keepsight import MultiTracker
 from keepsight.media.render import VideoWriter
 from keepsight_service.client import AsyncClient, Client, Frame
@@ -52,14 +53,7 @@ def library_from_jpegs(work):
 
 def http(work, server):
     with closing(HTTPConnection("127.0.0.1", server.port)) as connection:
-
-        def request(method, path, body=None):
-            connection.request(method, f"/v1/sessions{path}", body)
-            response = connection.getresponse()
-            reply = response.read()
-            assert response.status < 300, reply
-            return reply
-
+        request = partial(session_request, connection)
         path = "/" + parse_message(request("POST", "", _opening(work))).id
         ms = _each_ms(
             work, work.jpegs, lambda *frame: request("POST", f"{path}/frames", _message(*frame))

@@ -89,6 +89,14 @@ def open_socket(server, path):
     return connect(server.url.replace("http", "ws") + path, compression=None, proxy=None)
 
 
+def session_request(http, method, path, body=None):
+    http.request(method, f"/v1/sessions{path}", body)
+    response = http.getresponse()
+    reply = response.read()
+    assert response.status < 300, reply
+    return reply
+
+
 def exchange(socket, message):
     socket.send(message)
     return socket.recv(decode=False)

@@ -22,6 +22,7 @@ from benchmarks.service.harness import (
     median_over,
     on_one_core,
     open_socket,
+    session_request,
     timed,
 )
 from keepsight.media.render import VideoWriter
@@ -83,13 +84,7 @@ def requests(options):
         open_socket(server, f"/v1/stream?{'&'.join([box] * 20)}") as twenty,
         closing(HTTPConnection("127.0.0.1", server.port)) as http,
     ):
-
-        def request(method, path, body=None):
-            http.request(method, f"/v1/sessions{path}", body)
-            response = http.getresponse()
-            reply = response.read()
-            assert response.status < 300, reply
-            return reply
+        request = partial(session_request, http)
 
         def streamed(socket, frames):
             return timed(exchange, socket, next(frames))[0]
