@@ -39,13 +39,21 @@ def memory_in_use(cgroup: Path = _CGROUP) -> int:
     return psutil.Process().memory_info().rss + (int(sockets[1]) if sockets else 0)
 
 
-def tune_heap() -> None:
+def share_one_heap() -> None:
+    """Otherwise glibc gives each thread a heap, which keeps up to 64 MiB that is never returned."""
     if _GLIBC:
-        # Or each thread has a heap, which keeps up to 64 MiB that is never returned.
         _GLIBC.mallopt(_M_ARENA_MAX, 1)
-        # Or a frame's pixels go back to the system, and the next frame faults them all in again.
-        _GLIBC.mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED_BYTES)
-        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 2 * _LARGEST_REUSED_BYTES)
+
+
+def reuse_freed_memory(cap: int) -> None:
+    """Otherwise each frame's pixels go back to the system, and the next faults them in again.
+
+    What is kept is a small share of the `cap` on this process's bytes.
+    """
+    if _GLIBC:
+        largest = min(cap // 64, _LARGEST_REUSED_BYTES)
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, largest)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 2 * largest)
 
 
 def return_free_memory() -> None:
