@@ -39,7 +39,7 @@ def gil(options):
             "640×480 JPEGs, now": _Run(new, _jpeg_streams, clip),
             "1080p arrays as JPEG, now": _Run(new, _array_stream, Clip(arrays, truth[:1])),
         }
-        for run in [*runs.values()] * options.pick(10, 2):
+        for run in [*runs.values()] * options.pick(20, 2):
             run.measure()
     for name, run in runs.items():
         ms = run.ms_a_frame()

@@ -2,9 +2,9 @@
 
 import reprlib
 from collections.abc import Callable, Mapping
-from functools import partial, reduce
+from functools import partial
 from math import degrees
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -213,22 +213,28 @@ class MultiTracker:
 
     def window(self, elapsed: int = 1) -> Window:
         """The part of the frame that the next `update` will read: all of it with a detector."""
-        elapsed, members = checked_elapsed(elapsed), self.scene.members.values()
-        if self._keeps_pictures or not members:
-            return Window(0, 0, *self.scene.size)
-        return reduce(Window.union, [member.tracker.windows(elapsed)[0] for member in members])
+        return self.plan(checked_elapsed(elapsed))[0]
 
     def windows(self, elapsed: int = 1) -> list[ScaledWindow]:
         """What `window` has around each target, and how far that may be shrunk.
 
         With a detector, the first is a small picture of the whole frame.
         """
-        elapsed, members = checked_elapsed(elapsed), self.scene.members.values()
-        needs_picture = self.scene.seq >= 0 and (self._keeps_pictures or not members)
-        windows = [self._picture_window()] if needs_picture else []
-        for member in members:
-            windows += filter(None, member.tracker.windows(elapsed)[1:])
-        return windows
+        return self.plan(checked_elapsed(elapsed))[1]
+
+    def plan(self, elapsed: int = 1) -> tuple[Window, list[ScaledWindow]]:
+        """`window` and `windows` at once."""
+        scene, around = self.scene, None
+        windows = []
+        if self._keeps_pictures or not scene.members:
+            around = Window(0, 0, *scene.size)
+            if scene.seq >= 0:
+                windows.append(self._picture_window())
+        for member in scene.members.values():
+            window, wide, close = member.tracker.windows(elapsed)
+            around = around.union(window) if around else window
+            windows += (wide, close) if close else (wide,)
+        return cast(Window, around), windows
 
     def snapshot(self) -> bytes:
         """All of its state, for `MultiTracker.restore`."""

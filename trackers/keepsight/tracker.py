@@ -34,6 +34,7 @@ class Tracker:
 
     def __init__(self, name: str, preset: str, seed: int, params: Params) -> None:
         self.name, self.preset, self.seed, self.params = name, preset, checked_seed(seed), params
+        self.cost = params.cost
         # These and `windows` are for `MultiTracker`, which moves targets together.
         self.state: TargetState
         self.model = catalog.METHODS[name].build(params)

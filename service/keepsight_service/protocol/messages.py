@@ -19,10 +19,15 @@ MAX_DROPPED = 8192
 Mode = Literal["every", "latest"]
 
 
+def _sides(box: Box | Window) -> dict[str, float]:
+    """Twice as quick as `_asdict`."""
+    return {"x": box[0], "y": box[1], "width": box[2], "height": box[3]}
+
+
 # Named tuples in Python, objects in JSON.
 _Side = Literal["x", "y", "width", "height"]
-_Box = Annotated[Box, PlainSerializer(Box._asdict, dict[_Side, float])]
-_Window = Annotated[Window, PlainSerializer(Window._asdict, dict[_Side, int])]
+_Box = Annotated[Box, PlainSerializer(_sides, dict[_Side, float])]
+_Window = Annotated[Window, PlainSerializer(_sides, dict[_Side, int])]
 _ScaledSide = Literal[_Side, "columns", "rows", "dx", "dy"]
 _Scaled = Annotated[ScaledWindow, PlainSerializer(ScaledWindow._asdict, dict[_ScaledSide, int])]
 _Label = Annotated[str, Field(max_length=MAX_LABEL_LENGTH)]

@@ -84,7 +84,7 @@ def step_cost(
     envelope: Envelope, session: Session, reading: ReadingCosts, recent_seconds: float
 ) -> Cost:
     trackers, limits = session.tracker.scene.members, session.limits
-    weight = next(iter(trackers.values())).tracker.params.cost if trackers else 1
+    weight = next(iter(trackers.values())).tracker.cost if trackers else 1
     seconds, memory = reading.of(envelope, session.layouts, limits.max_pixels)
     seconds += len(trackers) * weight * _UPDATE_SECONDS
     if (header := envelope.header).changes_targets:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 import keepsight
-from keepsight import MultiTracker, Part, Size, Window
+from keepsight import MultiTracker, Part, Size
 from keepsight.association.settings import split_settings
 from keepsight.errors import BoxError, TooManyTargetsError, UnknownTargetError, WindowError
 from keepsight.media.images import Levels
@@ -106,10 +106,6 @@ class Session:
     def trackers(self) -> dict[str, "keepsight.Tracker"]:
         return {name: member.tracker for name, member in self.tracker.scene.members.items()}
 
-    def window(self) -> Window:
-        """The part of the next frame that the trackers will read."""
-        return self.tracker.window()
-
     def step(
         self,
         image: Image,
@@ -199,13 +195,14 @@ class Session:
             self.tracker.amend(
                 pixels, set=header.set, detections=header.detections, origin=header.origin
             )
+        window, windows = self.tracker.plan()
         self.results[-1] = replace(
             last,
             timestamp=last.timestamp if header.timestamp is None else header.timestamp,
             targets=self.tracker.report(Target),
             removed=self.tracker.removed,
-            window=self.tracker.window(),
-            windows=self.tracker.windows(),
+            window=window,
+            windows=windows,
             timing=_timing(received or began, began, decoded, perf_counter()),
             tag=header.tag or last.tag,
         )
@@ -242,13 +239,14 @@ class Session:
                 )
             self.levels = levels
 
+        window, windows = tracker.plan()
         result = FrameResult(
             seq=seq,
             timestamp=header.timestamp,
             targets=self.tracker.report(Target),
             removed=self.tracker.removed,
-            window=self.tracker.window(),
-            windows=self.tracker.windows(),
+            window=window,
+            windows=windows,
             dropped=list(dropped[-MAX_DROPPED:]),
             timing=_timing(received or began, began, decoded, perf_counter()),
             tag=header.tag,

@@ -80,7 +80,7 @@ def restore_session(data: bytes | memoryview, limits: Limits = DEFAULT_LIMITS) -
     session.results.extend(header.results)
     # The release that stored the session may have searched another part of the next frame.
     last = session.results[-1]
-    last.window, last.windows = session.window(), session.tracker.windows()
+    last.window, last.windows = session.tracker.plan()
     return session
 
 
