@@ -120,7 +120,7 @@ def test_without_uvloop_replies_are_not_held_back_by_nagle(serve, connect_to, mo
     assert options == [1]
 
 
-def test_of_a_flood_of_connections_the_newest_that_has_spoken_is_served_first():
+def test_of_a_flood_of_connections_probes_and_then_the_newest_that_have_spoken_are_served():
     served = []
 
     class Noting(asyncio.Protocol):
@@ -140,8 +140,11 @@ def test_of_a_flood_of_connections_the_newest_that_has_spoken_is_served_first():
         clients = [stack.enter_context(socket.create_connection(address)) for _ in range(100)]
         for client in clients[30:60]:
             client.send(b"G")
+        clients[20].send(head("GET", "/healthz"))
+        clients[21].send(head("HEAD", "/readyz"))
         asyncio.run(accept_all(listener, 90))
-        order = [*clients[59:29:-1], *clients[10:30], *clients[60:]]
+        silent = [*clients[10:20], *clients[22:30], *clients[60:]]
+        order = [clients[21], clients[20], *clients[59:29:-1], *silent]
         assert served == [client.getsockname() for client in order]
 
 

@@ -20,7 +20,7 @@ from keepsight_service.server.service import Service
 
 logger = logging.getLogger(__name__)
 
-_HEALTH_CHECKS = ("/healthz", "/readyz")
+HEALTH_CHECKS = ("/healthz", "/readyz")
 _DOCS = ("/docs", "/openapi.json")
 
 
@@ -33,7 +33,7 @@ class Guard:
         self._key = settings.api_key.get_secret_value().encode() if settings.api_key else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["path"] in _HEALTH_CHECKS:
+        if scope["path"] in HEALTH_CHECKS:
             await self._app(scope, receive, send)
             return
         began, status = perf_counter(), 101

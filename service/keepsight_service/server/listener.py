@@ -18,11 +18,13 @@ from itertools import count, islice
 from typing import Any, cast
 
 from keepsight import KeepsightError
+from keepsight_service.server.guard import HEALTH_CHECKS
 
 BACKLOG = 4096
 
 _ACCEPTED_A_TURN = 256
 _SERVED_A_TURN = 2
+_PROBES = tuple(f"{verb} {path}".encode() for verb in ("GET", "HEAD") for path in HEALTH_CHECKS)
 _UNSENT_BYTES = 128 * 1024
 _UNACKNOWLEDGED_SECONDS = 60
 _MOST_IN_SELECT = 500  # on Windows
@@ -101,11 +103,22 @@ class Acceptor:
         return connection
 
     def _next_to_serve(self) -> list[socket.socket]:
-        """Newest first, so that what comes after a burst does not wait for all of it."""
+        """Probes, and then the newest, so that what follows a burst does not wait for all of it."""
         if len(self._waiting) > _SERVED_A_TURN and (ready := self._selector.select(0)):
-            spoken = (cast(socket.socket, key.fileobj) for key, _ in ready)
-            return nlargest(_SERVED_A_TURN, spoken, key=self._waiting.__getitem__)
+            first = nlargest(_SERVED_A_TURN, (key for key, _ in ready), key=self._urgency)
+            return [cast(socket.socket, key.fileobj) for key in first]
         return list(islice(self._waiting, _SERVED_A_TURN))
+
+    def _urgency(self, key: selectors.SelectorKey) -> tuple[bool, int]:
+        """Of a connection that has spoken. Its key keeps the answer."""
+        urgency: tuple[bool, int] | None = key.data
+        if not urgency:
+            connection, start = cast(socket.socket, key.fileobj), b""
+            with suppress(OSError):
+                start = connection.recv(16, socket.MSG_PEEK)
+            urgency = start.startswith(_PROBES), self._waiting[connection]
+            self._selector.modify(connection, key.events, urgency)
+        return urgency
 
     async def _serve(self, connection: socket.socket) -> None:
         with suppress(OSError):
