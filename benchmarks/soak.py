@@ -245,6 +245,7 @@ def main():
         memory = asyncio.run(soak.run(round(60 * arguments.minutes), arguments.cameras))
         if errors := metric(server.url, "keepsight_errors_total", code="internal_error"):
             soak.failures["internal errors in the server"] = int(errors)
+            print(*(line for line in server.output().splitlines() if "Traceback" in line), sep="\n")
         status = Path(f"/proc/{server.process.pid}/status").read_text()
 
     fifth = len(memory) // 5  # the first is the warm-up

@@ -12,7 +12,7 @@ _CGROUP = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_LARGEST_REUSED_BYTES = 32 * 2**20  # as high as glibc itself would raise it
+_LARGEST_REUSED_BYTES = 8 * 2**20  # a 1080p frame; larger blocks leave the heap full of holes
 
 
 def available_memory(cgroup: Path = _CGROUP, membership: Path = _MEMBERSHIP) -> int:
