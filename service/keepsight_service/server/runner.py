@@ -28,7 +28,7 @@ from keepsight_service.server.listener import Acceptor, listen
 from keepsight_service.server.logs import configure_logging
 from keepsight_service.server.service import Service
 from keepsight_service.server.settings import Settings
-from keepsight_service.sessions.machine import reuse_freed_memory, share_one_heap
+from keepsight_service.sessions.machine import share_one_heap
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +43,6 @@ def run(settings: Settings) -> None:
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # clients are told instead
     allow_open_files(settings.max_connections)
     share_one_heap()
-    reuse_freed_memory(settings.max_memory_bytes)
     # A frame takes the GIL back after each kernel, and would wait 5 ms each time on a busy thread.
     sys.setswitchinterval(0.0001)
     server: _Server = _Server(settings, on_ready=lambda: FullCollections(server.service.budget))

@@ -48,7 +48,8 @@ def share_one_heap() -> None:
 def reuse_freed_memory(cap: int) -> None:
     """Otherwise each frame's pixels go back to the system, and the next faults them in again.
 
-    What is kept is a small share of the `cap` on this process's bytes.
+    What is kept is a small share of the `cap` on this process's bytes. It is not for the server,
+    where under a flood the heap's holes run into a limit on its address space.
     """
     if _GLIBC:
         largest = min(cap // 64, _LARGEST_REUSED_BYTES)
