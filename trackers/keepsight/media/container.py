@@ -191,7 +191,6 @@ def open_container(location: str, name: str) -> Iterator[Container]:
                 location,
                 container_options=options if remote else None,
                 timeout=SILENCE_SECONDS if remote else None,
-                metadata_errors="replace",
             )
         with file:
             if (video := played_track(file.streams.video)) is None:
