@@ -19,8 +19,8 @@ from PIL import Image
 
 from benchmarks.report import judge, parse_choice, run_each, show
 from keepsight.evaluation.scene import Scene
-from keepsight.media.images import decode_image, decode_top
-from keepsight.media.jpeg import read_layout
+from keepsight.media.images.decoding import decode_image, decode_top
+from keepsight.media.images.jpeg import read_layout
 from tests.support.cameras import Orbit, RtspCamera
 
 READS_A_SECOND = 10

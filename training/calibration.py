@@ -25,7 +25,7 @@ from keepsight.native.jit import entry
 from keepsight.native.kept import Kept
 from keepsight.pose import Pose
 from keepsight.target import TargetState
-from keepsight.view import Part
+from keepsight.windows.view import Part
 from training.fitting import ON_TARGET
 from training.footage import Video, in_colour
 from training.shots import pose_of

@@ -15,7 +15,7 @@ from keepsight.geometry import clip
 from keepsight.model import Store
 from keepsight.native.jit import compile_entries
 from keepsight.pose import Pose
-from keepsight.view import View, Views
+from keepsight.windows.view import View, Views
 from training.episodes import QUERIES, Change, Director, Episode, Query
 from training.footage import Footage
 from training.shots import Image, Shot, pose_of

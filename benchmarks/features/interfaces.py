@@ -16,7 +16,7 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.service.harness import KEEPSIGHT, exchange, open_socket, session_request, timed
 from keepsight import MultiTracker
-from keepsight.media.render import VideoWriter
+from keepsight.media.output.render import VideoWriter
 from keepsight_service.client import AsyncClient, Client, Frame
 from keepsight_service.protocol import Header, pack, parse_message
 from tests.support.programs import require_program

@@ -25,7 +25,7 @@ from benchmarks.service.harness import (
     session_request,
     timed,
 )
-from keepsight.media.render import VideoWriter
+from keepsight.media.output.render import VideoWriter
 from keepsight_service.load.clip import Clip
 from keepsight_service.protocol import parse_message
 from tests.support.programs import free_port

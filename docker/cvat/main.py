@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import keepsight
 from keepsight.media.images import decode_image
-from keepsight.media.pages import decode_tiff, is_tiff
+from keepsight.media.images.pages import decode_tiff, is_tiff
 
 TRACKER = os.environ.get("KEEPSIGHT_TRACKER", "fssl-ct")
 

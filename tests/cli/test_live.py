@@ -13,9 +13,9 @@ from contextlib import contextmanager
 import pytest
 
 import keepsight as library
-from keepsight.media import container
 from keepsight.media.sources import open_source
-from keepsight.media.video import Video
+from keepsight.media.video import container
+from keepsight.media.video.reader import Video
 from tests.support.cameras import Orbit, RtspCamera
 from tests.support.clips import encoded
 from tests.support.videos import encode

@@ -17,7 +17,7 @@ from keepsight.boxes.weights import SHIPPED
 from keepsight.evaluation.metrics import overlaps
 from keepsight.evaluation.scene import Scene
 from keepsight.pose import Pose
-from keepsight.view import View, Views
+from keepsight.windows.view import View, Views
 
 WEIGHTS = {name: array.astype(float) for name, array in np.load(SHIPPED).items()}
 PLACES = np.stack(np.meshgrid(*[(np.arange(16) + 0.5) / 8 - 1] * 2), -1).reshape(256, 2)

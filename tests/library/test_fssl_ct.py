@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import keepsight
 from keepsight.features.feature_map import DESCRIPTOR_SIZE, GRID, gaussian_taper
-from keepsight.fssl_ct import features, gaussians, integral, paper, projection, regression
+from keepsight.methods.fssl_ct import features, gaussians, integral, paper, projection, regression
 
 
 @pytest.fixture

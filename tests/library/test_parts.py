@@ -13,8 +13,8 @@ from keepsight import Detections, MultiTracker, Part, Window
 from keepsight.errors import FrameError, NotStartedError, WindowError
 from keepsight.evaluation.metrics import overlaps
 from keepsight.evaluation.scene import Scene
-from keepsight.parts import source_of
-from keepsight.view import views_of
+from keepsight.windows.parts import source_of
+from keepsight.windows.view import views_of
 
 
 def cut(frame, window, size=None):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from keepsight.methods.sparse_pf import coding, particles, patches, templates
+from keepsight.methods.sparse_pf.coding import PATCH, Coding
 from keepsight.pose import Pose
-from keepsight.sparse_pf import coding, particles, patches, templates
-from keepsight.sparse_pf.coding import PATCH, Coding
 
 RENEWAL = templates.Renewal(update_angle=10.0, occlusion_share=0.3)
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from keepsight.media.folders import order_frames
+from keepsight.media.images.folders import order_frames
 
 
 @pytest.mark.parametrize(

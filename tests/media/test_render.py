@@ -7,7 +7,7 @@ import pytest
 
 from keepsight import Box, KeepsightError, Result, Status
 from keepsight.evaluation.scene import Scene
-from keepsight.media.render import VideoWriter, draw
+from keepsight.media.output.render import VideoWriter, draw
 from keepsight.media.sources import open_source
 from tests.support.videos import encode, picture
 

@@ -7,7 +7,7 @@ import pytest
 
 from keepsight import KeepsightError
 from keepsight.evaluation.scene import Scene
-from keepsight.media.render import VideoWriter
+from keepsight.media.output.render import VideoWriter
 from keepsight.media.sources import open_source
 from tests.support import videos
 

@@ -4,8 +4,9 @@ from contextlib import ExitStack, contextmanager
 import httpx
 import pytest
 
-from keepsight_service.server import connections
-from keepsight_service.sessions import Session, machine
+from keepsight_service.resources import machine
+from keepsight_service.sessions import Session
+from keepsight_service.transport import connections
 from tests.support.raw import RawClient
 
 

@@ -9,9 +9,9 @@ import pytest
 import uvicorn
 import uvloop
 
-from keepsight_service.server import connections
-from keepsight_service.server.http_protocol import HttpProtocol
-from keepsight_service.server.listener import Acceptor, listen
+from keepsight_service.transport import connections
+from keepsight_service.transport.http_protocol import HttpProtocol
+from keepsight_service.transport.listener import Acceptor, listen
 from tests.support.programs import wait_until
 from tests.support.raw import frame_header, head, upgrade
 from tests.support.servers import ServerProcess, metric

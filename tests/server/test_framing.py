@@ -10,8 +10,8 @@ import pytest
 import uvicorn
 from websockets.frames import Opcode
 
-from keepsight_service.server import connections
-from keepsight_service.server.websocket_protocol import SILENCE_SECONDS
+from keepsight_service.transport import connections
+from keepsight_service.transport.websocket_protocol import SILENCE_SECONDS
 from tests.support.clips import decoded, library_boxes
 from tests.support.programs import wait_until
 from tests.support.raw import frame, frame_header

@@ -4,9 +4,9 @@ import weakref
 
 import pytest
 
+from keepsight_service.resources import machine
+from keepsight_service.resources.memory import MIB, Budget
 from keepsight_service.server import garbage
-from keepsight_service.sessions import machine
-from keepsight_service.sessions.memory import MIB, Budget
 
 
 class Cycle:

@@ -6,7 +6,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from keepsight_service.sessions import costs, memory
+from keepsight_service.resources import memory
+from keepsight_service.sessions import costs
 from tests.support.clips import encoded
 from tests.support.programs import wait_until
 from tests.support.raw import frame, frame_header, head

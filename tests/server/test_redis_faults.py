@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 
 from keepsight import KeepsightError
+from keepsight_service.replication.shared import SharedRegistry
+from keepsight_service.replication.store import LEASE_SECONDS, Store
 from keepsight_service.server import Settings, running
 from keepsight_service.sessions import restore_session
-from keepsight_service.sessions.shared import SharedRegistry
-from keepsight_service.sessions.store import LEASE_SECONDS, Store
 from tests.support.programs import free_port, wait_until
 from tests.support.servers import Forwarder, RedisProcess, ServerProcess, metric
 from tests.support.wire import ask, box_in, envelope, open_session, receive, stream

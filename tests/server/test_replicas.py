@@ -3,7 +3,7 @@
 import signal
 import time
 
-from keepsight_service.sessions.store import LEASE_SECONDS
+from keepsight_service.replication.store import LEASE_SECONDS
 from tests.support.programs import wait_until
 from tests.support.servers import ServerProcess, metric
 from tests.support.wire import ask, box_in, open_session, receive, stream

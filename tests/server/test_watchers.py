@@ -6,8 +6,8 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import Opcode
 
-from keepsight_service.server.watchers import MAX_UNREAD
-from keepsight_service.sessions import relay
+from keepsight_service.api.watchers import MAX_UNREAD
+from keepsight_service.replication import relay
 from tests.support.programs import wait_until
 from tests.support.raw import frame, frame_header
 from tests.support.servers import ServerProcess, metric

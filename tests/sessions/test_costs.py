@@ -3,7 +3,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-from keepsight.media.jpeg import Layouts
+from keepsight.media.images.jpeg import Layouts
 from keepsight_service.protocol import unpack
 from keepsight_service.sessions.costs import ReadingCosts
 from keepsight_service.sessions.pixels import reading_cost

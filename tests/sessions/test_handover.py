@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
-from keepsight_service.sessions.handover import Mailbox, WorkQueue
+from keepsight_service.resources.handover import Mailbox, WorkQueue
 from tests.support.programs import wait_until
 
 

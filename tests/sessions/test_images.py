@@ -12,8 +12,8 @@ from PIL import Image, ImageOps, PngImagePlugin
 from keepsight import Part, Size, Window
 from keepsight.errors import FrameError
 from keepsight.evaluation.scene import Scene
-from keepsight.media.images import PixelLimitError, decode_image, inspect_image
-from keepsight.media.jpeg import Layouts
+from keepsight.media.images.decoding import PixelLimitError, decode_image, inspect_image
+from keepsight.media.images.jpeg import Layouts
 from keepsight_service.protocol.envelope import NO_HEADER
 from keepsight_service.sessions.pixels import read_top
 from tests.support.clips import encoded

@@ -7,8 +7,9 @@ import pytest
 
 from keepsight import catalog
 from keepsight_service.protocol import ServiceError
-from keepsight_service.sessions import Limits, Recipe, Session, costs, machine, memory
-from keepsight_service.sessions.memory import MIB, Budget, Transfer
+from keepsight_service.resources import machine, memory
+from keepsight_service.resources.memory import MIB, Budget, Transfer
+from keepsight_service.sessions import Limits, Recipe, Session, costs
 
 GIB = 2**30
 NO_CAP = str(2**63 - 4096)

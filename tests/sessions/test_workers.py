@@ -9,9 +9,9 @@ from unittest import mock
 import pytest
 
 from keepsight_service.protocol import ServiceError
-from keepsight_service.sessions import machine
-from keepsight_service.sessions.memory import MIB, Budget
-from keepsight_service.sessions.workers import Account, Cost, Workers, available_cores
+from keepsight_service.resources import machine
+from keepsight_service.resources.memory import MIB, Budget
+from keepsight_service.resources.workers import Account, Cost, Workers, available_cores
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from keepsight.boxes.crops import crop_at
 from keepsight.boxes.weights import SHIPPED
 from keepsight.evaluation.scene import Scene
 from keepsight.pose import Pose
-from keepsight.view import View, Views
+from keepsight.windows.view import View, Views
 
 torch = pytest.importorskip("torch")
 

@@ -8,10 +8,10 @@ from importlib import import_module
 from pydantic import ValidationError
 
 from keepsight.errors import ParameterError, UnknownTrackerError, explain
-from keepsight.fssl_ct import params as fssl_ct
+from keepsight.methods.fssl_ct import params as fssl_ct
+from keepsight.methods.sparse_pf import params as sparse_pf
 from keepsight.model import Model
 from keepsight.params import Params
-from keepsight.sparse_pf import params as sparse_pf
 
 _MODULES = {"grey": "paper", "channels": "robust"}
 
@@ -36,13 +36,13 @@ METHODS = {
         "Compressive tracking with feature selection and two localisations",
         fssl_ct.FsslCtParams,
         fssl_ct.PRESETS,
-        "keepsight.fssl_ct",
+        "keepsight.methods.fssl_ct",
     ),
     "sparse-pf": Method(
         "Two-stage sparse representation in a particle filter",
         sparse_pf.SparsePfParams,
         sparse_pf.PRESETS,
-        "keepsight.sparse_pf",
+        "keepsight.methods.sparse_pf",
     ),
 }
 

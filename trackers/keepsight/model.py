@@ -11,8 +11,8 @@ from keepsight.geometry import Window
 from keepsight.native.arrays import Pixels
 from keepsight.pose import Pose
 from keepsight.target import TargetState
-from keepsight.view import Source
-from keepsight.windows import Windows, scaled
+from keepsight.windows.scaling import Windows, scaled
+from keepsight.windows.view import Source
 
 
 class StoredArray(NamedTuple):

@@ -27,12 +27,12 @@ from keepsight.errors import (
 )
 from keepsight.frames import checked_origin
 from keepsight.geometry import Box, ScaledWindow, Size, Window
-from keepsight.parts import checked_parts, overview, source_of
 from keepsight.result import Status
 from keepsight.snapshots import scene as snapshot
 from keepsight.target import MAX_COUNT
 from keepsight.tracker import Frame, Tracker, checked_elapsed, checked_seed
-from keepsight.view import Part
+from keepsight.windows.parts import checked_parts, overview, source_of
+from keepsight.windows.view import Part
 
 T = TypeVar("T")
 

@@ -5,8 +5,8 @@ from keepsight.model import spread_after
 from keepsight.native.jit import portable
 from keepsight.pose import Pose, shared_length
 from keepsight.target import TargetState, clamp, placed
-from keepsight.view import Part, View, Views, views_of
-from keepsight.windows import scale_for, scaled, shrunk_windows
+from keepsight.windows.scaling import scale_for, scaled, shrunk_windows
+from keepsight.windows.view import Part, View, Views, views_of
 
 portable(Window.covers, Window.shared_area, Window.union, spread_after)
 portable(Pose.enlarged, Pose.upright_size, Pose.bounds, Pose.overlap, Pose.share_inside)

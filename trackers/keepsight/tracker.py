@@ -16,8 +16,8 @@ from keepsight.pose import Pose
 from keepsight.result import Result
 from keepsight.snapshots import format as snapshot
 from keepsight.target import MAX_COUNT, TargetState
-from keepsight.view import Part
-from keepsight.windows import Windows
+from keepsight.windows.scaling import Windows
+from keepsight.windows.view import Part
 
 if TYPE_CHECKING:
     from keepsight.longterm.tracker import LongTermTracker

@@ -14,7 +14,7 @@ from rich.table import Table
 from keepsight import catalog
 from keepsight.evaluation.metrics import score
 from keepsight.evaluation.scene import Scene
-from keepsight.media.render import VideoWriter, check_video_name, draw
+from keepsight.media.output.render import VideoWriter, check_video_name, draw
 from keepsight_service.cli import terminal
 from keepsight_service.cli.outputs import check_outputs
 from keepsight_service.cli.serve import read_settings

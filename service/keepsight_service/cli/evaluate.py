@@ -22,8 +22,8 @@ from keepsight.evaluation.status import good_frames_kept, wrongly_tracking
 from keepsight.media.sources import Frame
 from keepsight_service.cli import identities, terminal
 from keepsight_service.cli.evaluate_tables import print_tables
+from keepsight_service.resources.workers import available_cores
 from keepsight_service.sessions import Recipe
-from keepsight_service.sessions.workers import available_cores
 
 
 class _AbandonedError(Exception):

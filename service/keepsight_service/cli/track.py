@@ -17,7 +17,7 @@ from keepsight.evaluation.mot import read_detections
 from keepsight.geometry import checked_box
 from keepsight.media.base import Frame, Source, TimedFrame
 from keepsight.media.live import Newest, reconnecting
-from keepsight.media.render import VideoWriter, check_video_name, draw
+from keepsight.media.output.render import VideoWriter, check_video_name, draw
 from keepsight.media.sources import open_source
 from keepsight_service.cli import terminal
 from keepsight_service.cli.engines import Answer, Engine, InProcess, OnServer
@@ -25,8 +25,8 @@ from keepsight_service.cli.frame import damaged_frame, no_such_frame
 from keepsight_service.cli.marks import Marks
 from keepsight_service.cli.outputs import check_outputs, choose_format, open_writer, result_files
 from keepsight_service.protocol import FrameResult, Mode, Timing
+from keepsight_service.resources.machine import available_memory, reuse_freed_memory
 from keepsight_service.sessions import Recipe
-from keepsight_service.sessions.machine import available_memory, reuse_freed_memory
 
 
 @dataclass(frozen=True)

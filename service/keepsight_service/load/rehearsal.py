@@ -7,7 +7,7 @@ import numpy as np
 
 from keepsight import Size
 from keepsight.errors import FrameError
-from keepsight.media.images import decode_image
+from keepsight.media.images.decoding import decode_image
 from keepsight_service.client.frames import encode_parts
 from keepsight_service.client.parts import Request, plan_parts
 from keepsight_service.load.clip import Clip

@@ -4,7 +4,7 @@ import asyncio
 import gc
 from time import perf_counter
 
-from keepsight_service.sessions.memory import MIB, Budget
+from keepsight_service.resources.memory import MIB, Budget
 
 CHECK_SECONDS = 1.0
 

@@ -18,17 +18,17 @@ import uvicorn
 from pydantic import SecretStr
 
 from keepsight import KeepsightError
+from keepsight_service.api.app import create_app
 from keepsight_service.protocol import Code, ServiceError
 from keepsight_service.protocol.hosts import is_loopback
-from keepsight_service.server.app import create_app
-from keepsight_service.server.connections import KEEP_ALIVE_SECONDS, allow_open_files
+from keepsight_service.resources.machine import share_one_heap
 from keepsight_service.server.garbage import FullCollections
-from keepsight_service.server.http_protocol import HttpProtocol
-from keepsight_service.server.listener import Acceptor, listen
 from keepsight_service.server.logs import configure_logging
 from keepsight_service.server.service import Service
 from keepsight_service.server.settings import Settings
-from keepsight_service.sessions.machine import share_one_heap
+from keepsight_service.transport.connections import KEEP_ALIVE_SECONDS, allow_open_files
+from keepsight_service.transport.http_protocol import HttpProtocol
+from keepsight_service.transport.listener import Acceptor, listen
 
 logger = logging.getLogger(__name__)
 

@@ -7,15 +7,15 @@ from time import monotonic
 
 import keepsight
 from keepsight import KeepsightError
+from keepsight_service.api.metrics import Metrics
 from keepsight_service.protocol import Code, Envelope, FrameResult, ServiceError
-from keepsight_service.server.connections import Connections
-from keepsight_service.server.metrics import Metrics
+from keepsight_service.replication.shared import SharedRegistry
+from keepsight_service.replication.store import Store
+from keepsight_service.resources.memory import MIB, Budget
+from keepsight_service.resources.workers import Cost, Workers, available_cores
 from keepsight_service.server.settings import Settings
-from keepsight_service.sessions.memory import MIB, Budget
 from keepsight_service.sessions.registry import Entry, Registry
-from keepsight_service.sessions.shared import SharedRegistry
-from keepsight_service.sessions.store import Store
-from keepsight_service.sessions.workers import Cost, Workers, available_cores
+from keepsight_service.transport.connections import Connections
 
 logger = logging.getLogger(__name__)
 

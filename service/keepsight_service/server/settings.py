@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from keepsight_service.replication.link import check_url
+from keepsight_service.resources.machine import available_memory
 from keepsight_service.sessions.limits import Limits
-from keepsight_service.sessions.link import check_url
-from keepsight_service.sessions.machine import available_memory
 
 
 def _split_names(value: str | list[str]) -> list[str]:

@@ -2,14 +2,14 @@
 
 from keepsight.association.history import PICTURE_BYTES
 from keepsight.association.settings import MAX_LATENESS
-from keepsight.media import jpeg
-from keepsight.media.images import PixelLimitError
+from keepsight.media.images import jpeg
+from keepsight.media.images.decoding import PixelLimitError
 from keepsight_service.protocol import Envelope, Header
+from keepsight_service.resources.memory import MIB, Budget
+from keepsight_service.resources.workers import Cost
 from keepsight_service.sessions.limits import Limits
-from keepsight_service.sessions.memory import MIB, Budget
 from keepsight_service.sessions.pixels import reading_cost
 from keepsight_service.sessions.session import Recipe, Session
-from keepsight_service.sessions.workers import Cost
 
 TARGET_BYTES = 384 * 1024
 """A tracker with any `params`, and its part of the results that its session keeps."""

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from keepsight.media.images import MAX_PIXELS
+from keepsight.media.images.decoding import MAX_PIXELS
 
 
 class Limits(BaseModel):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from keepsight import Part, Size, Window
 from keepsight.errors import FrameError
 from keepsight.frames import checked_pixels
-from keepsight.media.images import (
+from keepsight.media.images.decoding import (
     Decoded,
     Levels,
     PixelLimitError,
@@ -17,8 +17,8 @@ from keepsight.media.images import (
     decode_top,
     inspect_image,
 )
-from keepsight.media.jpeg import Layouts
-from keepsight.parts import check_part
+from keepsight.media.images.jpeg import Layouts
+from keepsight.windows.parts import check_part
 from keepsight_service.protocol import Envelope, Header
 from keepsight_service.protocol.envelope import PartHeader, PixelFormat
 

@@ -17,13 +17,13 @@ from keepsight_service.protocol import (
     ServiceError,
     SessionInfo,
 )
+from keepsight_service.resources.memory import Budget, Claim
+from keepsight_service.resources.workers import Account, Cost, Workers
 from keepsight_service.sessions import costs
 from keepsight_service.sessions.feeds import Feed, Watcher
 from keepsight_service.sessions.limits import Limits
-from keepsight_service.sessions.memory import Budget, Claim
 from keepsight_service.sessions.session import Recipe, Session
 from keepsight_service.sessions.snapshot import restore_session, snapshot_session
-from keepsight_service.sessions.workers import Account, Cost, Workers
 
 logger = logging.getLogger(__name__)
 

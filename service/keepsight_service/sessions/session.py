@@ -13,8 +13,8 @@ import keepsight
 from keepsight import MultiTracker, Part, Size
 from keepsight.association.settings import split_settings
 from keepsight.errors import BoxError, TooManyTargetsError, UnknownTargetError, WindowError
-from keepsight.media.images import Levels
-from keepsight.media.jpeg import Layouts
+from keepsight.media.images.decoding import Levels
+from keepsight.media.images.jpeg import Layouts
 from keepsight.tracker import Frame
 from keepsight_service.protocol import (
     Code,

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from keepsight import MultiTracker, Size
 from keepsight.errors import ParameterError, SnapshotError, TooManyTargetsError
-from keepsight.media.images import Levels, check_pixels
+from keepsight.media.images.decoding import Levels, check_pixels
 from keepsight.snapshots.container import seal, unseal
 from keepsight.snapshots.scene import check_members, of_trackers
 from keepsight_service.protocol import FrameResult

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from keepsight.pose import Pose
 from keepsight.tracker import Tracker
-from keepsight.view import Source
+from keepsight.windows.view import Source
 
 if TYPE_CHECKING:
     from keepsight.longterm.tracker import LongTermTracker

@@ -6,7 +6,7 @@ from keepsight.association.assignment import neighbours
 from keepsight.association.claims import Claim, Option, claim_of
 from keepsight.association.member import Member
 from keepsight.pose import Pose
-from keepsight.view import Source
+from keepsight.windows.view import Source
 
 SAME = 0.5  # the IoU over which two boxes are on one object
 TAKEN = 0.3  # and over which a box is another's, for a target inside it or coming back

@@ -6,7 +6,7 @@ from keepsight.association.settings import Settings
 from keepsight.pose import Pose
 from keepsight.result import Status
 from keepsight.target import OVERHANG, TargetState
-from keepsight.view import Part
+from keepsight.windows.view import Part
 
 GAIN = 0.6  # of the way to its detection that a box moves: both are a little off
 AGREED = 0.8  # the IoU between them over which there is nothing new to learn

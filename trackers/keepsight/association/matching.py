@@ -15,7 +15,7 @@ from keepsight.detections import Detections
 from keepsight.errors import BoxError, DetectionsError
 from keepsight.geometry import Size, checked_box
 from keepsight.pose import Pose
-from keepsight.view import Part
+from keepsight.windows.view import Part
 
 LEAST_OVERLAP = 0.3  # the IoU that a detection needs with a target in sight
 REPEAT = 0.7  # and over which two detections are of one object

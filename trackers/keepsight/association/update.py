@@ -12,7 +12,7 @@ from keepsight.association.scene import Scene
 from keepsight.association.settings import Settings
 from keepsight.detections import Detections
 from keepsight.result import Status
-from keepsight.view import Part, Source
+from keepsight.windows.view import Part, Source
 
 
 def track(scene: Scene, sources: Sequence[Source], elapsed: int) -> None:

@@ -11,7 +11,7 @@ from keepsight.evaluation.metrics import overlaps
 from keepsight.evaluation.runner import Run, first_annotated
 from keepsight.evaluation.sequences import Sequence
 from keepsight.evaluation.truth import Trajectory, read_trajectories
-from keepsight.media.folders import list_files
+from keepsight.media.images.folders import list_files
 from keepsight.result import Status
 
 _SUFFIXES = {".txt", ".csv"}

@@ -10,7 +10,7 @@ import numpy as np
 
 from keepsight.errors import KeepsightError
 from keepsight.evaluation.truth import Boxes, read_truth
-from keepsight.media.folders import natural_order
+from keepsight.media.images.folders import natural_order
 from keepsight.media.sources import Frame, Source, open_source
 
 # OTB's download holds more frames than it annotates in these, by folder name and row count.

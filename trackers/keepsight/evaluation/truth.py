@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from keepsight.errors import KeepsightError
 from keepsight.evaluation.rows import ABSENT, Record, read_records
-from keepsight.media.folders import order_frames
+from keepsight.media.images.folders import order_frames
 
 Boxes = NDArray[np.float64]
 """N×4: x, y, width and height in each frame. NaN where the frame has no annotation."""

@@ -16,7 +16,7 @@ from keepsight.native.simd import LANES, splat, store
 from keepsight.native.structs import Struct
 from keepsight.params import Params
 from keepsight.pose import Pose
-from keepsight.view import Views
+from keepsight.windows.view import Views
 
 COLOUR_RATES = 0.02, 0.05  # how fast the histograms follow the target and what is around it
 FIRST_COLOURS, NO_COLOURS = (1.0, 1.0), (0.0, 0.0)  # the same on the first frame, and in doubt

@@ -14,7 +14,7 @@ from keepsight.native.structs import Struct
 from keepsight.params import Params
 from keepsight.pose import Pose
 from keepsight.target import OVERHANG, TargetState, clamp
-from keepsight.view import RIM
+from keepsight.windows.view import RIM
 
 MOMENTUM = 0.7  # the share of its velocity that a target is expected to keep; many stop or turn
 COASTING = 8  # frames for which a hidden target is expected to go on along its path

@@ -24,7 +24,7 @@ from keepsight.native.vectors import copy, dot
 from keepsight.params import Params
 from keepsight.pose import Pose
 from keepsight.target import MAX_COUNT, TargetState
-from keepsight.view import RIM, Views
+from keepsight.windows.view import RIM, Views
 
 DOUBT = 0.75  # a confidence under which the window is searched for a better match
 DOUBT_EVERY = 4  # once in so many frames

@@ -12,7 +12,7 @@ from keepsight.native.structs import Struct
 from keepsight.native.vectors import copy
 from keepsight.pose import Pose
 from keepsight.target import TargetState
-from keepsight.view import Views
+from keepsight.windows.view import Views
 
 CHANGE = 0.03  # of the target's contrast: what a shift by about a 300th of its size makes
 NOISE = 0.3  # of its contrast: more than this is not taken for noise

@@ -23,8 +23,8 @@ from keepsight.native.structs import Struct
 from keepsight.params import Params
 from keepsight.pose import Pose
 from keepsight.target import TargetState
-from keepsight.view import Part, Source, Views, views_of
-from keepsight.windows import Windows, shrunk_windows
+from keepsight.windows.scaling import Windows, shrunk_windows
+from keepsight.windows.view import Part, Source, Views, views_of
 
 
 class Matches(NamedTuple):

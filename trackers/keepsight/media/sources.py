@@ -9,11 +9,11 @@ from urllib.parse import unquote, urlsplit
 
 from keepsight.errors import KeepsightError
 from keepsight.media.base import Frame, Source
-from keepsight.media.camera import Camera
-from keepsight.media.folders import check_one_kind, list_files, order_frames
-from keepsight.media.pages import Pages, has_pages
-from keepsight.media.stills import Images
-from keepsight.media.video import Video
+from keepsight.media.images.folders import check_one_kind, list_files, order_frames
+from keepsight.media.images.pages import Pages, has_pages
+from keepsight.media.images.stills import Images
+from keepsight.media.video.camera import Camera
+from keepsight.media.video.reader import Video
 
 __all__ = ["Camera", "Frame", "Images", "Source", "open_source"]
 

@@ -1,0 +1,1 @@
+"""The routes and streams, on FastAPI, with access control and metrics."""

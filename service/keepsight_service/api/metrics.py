@@ -1,0 +1,105 @@
+"""Prometheus metrics."""
+
+from collections.abc import Iterator
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from keepsight import Status
+from keepsight_service.protocol import FrameResult, Timing
+from keepsight_service.replication.store import Store
+from keepsight_service.sessions.registry import Registry
+from keepsight_service.transport.connections import Connections
+
+_BATCH = 32
+_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+
+
+class Metrics:
+    def __init__(self, sessions: Registry, connections: Connections, store: Store | None) -> None:
+        self._timings: list[Timing] = []
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        registry.register(_StateCollector(sessions, connections, store))
+        self.errors = Counter(
+            "keepsight_errors", "Refusals and failures.", ["code"], registry=registry
+        )
+        self._frames = Counter("keepsight_frames", "Frames answered.", registry=registry)
+        self._dropped = Counter(
+            "keepsight_dropped_frames", "Frames skipped by mode=latest.", registry=registry
+        )
+        stages = Histogram(
+            "keepsight_stage_seconds",
+            "Time that a frame spends in each stage.",
+            ["stage"],
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+        self._queue, self._decode, self._track, self._total = (
+            stages.labels(stage) for stage in ("queue", "decode", "track", "total")
+        )
+
+    def observe(self, result: FrameResult) -> None:
+        """In batches, which is quicker, as tracking a frame leaves the CPU's caches cold."""
+        if result.dropped:
+            self._dropped.inc(len(result.dropped))
+        self._timings.append(result.timing)
+        if len(self._timings) == _BATCH:
+            self._flush()
+
+    def text(self) -> bytes:
+        self._flush()
+        return generate_latest(self._registry)
+
+    def _flush(self) -> None:
+        self._frames.inc(len(self._timings))
+        for timing in self._timings:
+            self._queue.observe(timing.queue_ms / 1000)
+            self._decode.observe(timing.decode_ms / 1000)
+            self._track.observe(timing.track_ms / 1000)
+            self._total.observe(timing.total_ms / 1000)
+        self._timings.clear()
+
+
+class _StateCollector(Collector):
+    """Figures that are read when scraped, and so cost a frame nothing."""
+
+    def __init__(self, sessions: Registry, connections: Connections, store: Store | None) -> None:
+        self._sessions = sessions
+        self._connections = connections
+        self._store = store
+
+    def collect(self) -> Iterator[Metric]:
+        entries = self._sessions.entries.values()
+        yield GaugeMetricFamily("keepsight_sessions", "Open sessions.", len(entries))
+        watchers = sum(len(feed.watchers) for feed in self._sessions.feeds.values())
+        yield GaugeMetricFamily("keepsight_watchers", "Open watches.", watchers)
+        statuses = [t.status for entry in entries for t in entry.session.results[-1].targets]
+        targets = GaugeMetricFamily("keepsight_targets", "Targets by status.", labels=["status"])
+        for status in Status:
+            targets.add_metric([status.value], statuses.count(status))
+        yield targets
+        yield from self._collect_limits()
+        if store := self._store:
+            link = store.link
+            yield GaugeMetricFamily("keepsight_redis_up", "1 if it takes checkpoints.", link.up)
+            yield CounterMetricFamily("keepsight_checkpoints", "Writes to Redis.", store.saves)
+            yield CounterMetricFamily("keepsight_redis_errors", "Failed commands.", link.failures)
+
+    def _collect_limits(self) -> Iterator[Metric]:
+        admitted, budget = self._connections.admitted, self._connections.budget
+        yield GaugeMetricFamily("keepsight_connections", "Streams and API requests.", admitted)
+        queued = budget.messages.used
+        yield GaugeMetricFamily("keepsight_queued_bytes", "Frame bytes not yet answered.", queued)
+        yield GaugeMetricFamily("keepsight_memory_budget_bytes", "For clients.", budget.limit)
+        claimed = GaugeMetricFamily("keepsight_memory_bytes", "Of that budget.", labels=["use"])
+        for use in ("sessions", "connections", "messages", "jobs", "buffers"):
+            claimed.add_metric([use], getattr(budget, use).used)
+        yield claimed

@@ -1,0 +1,119 @@
+"""Results on their way through Redis, from a session's owner to the replicas of its watchers.
+
+A replica with watchers asks the owner every second, and whenever the owner changes. The owner
+answers with what they lack, and goes on sending until it has not been asked for a while. So a
+session that nobody watches costs nothing, and a lost message is made good by the next request.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from time import monotonic
+from typing import cast
+
+from keepsight_service.protocol import FrameResult, ServiceError, parse_message, to_json
+from keepsight_service.replication.background import Background, cancel
+from keepsight_service.replication.scripts import CHANNEL
+from keepsight_service.replication.store import Store
+from keepsight_service.sessions.feeds import HEAD_START_SECONDS, Feed, results_from
+from keepsight_service.sessions.registry import Entry, session_not_found
+
+ASK_SECONDS = 1.0
+
+_LEASE_ASKS = 3
+_FAILED_ASKS = 5  # then the watchers are told, as another replica may serve them better
+_LAST_RESULTS_SECONDS = 0.1  # which come from the owner, and so may follow the news of the end
+_MAX_UNSENT = 1024
+
+
+class Relay:
+    def __init__(
+        self, store: Store, entries: Mapping[str, Entry], feeds: Mapping[str, Feed]
+    ) -> None:
+        self._store = store
+        self._entries = entries
+        self._feeds = feeds
+        self._leases: dict[str, dict[str, float]] = {}  # when each ends, by session and replica
+        self._unsent: deque[tuple[str, FrameResult, list[str]]] = deque(maxlen=_MAX_UNSENT)
+        self._jobs = Background()
+
+    def start(self) -> None:
+        self._asking = asyncio.create_task(self._keep_asking())
+
+    async def stop(self) -> None:
+        await cancel(self._asking)
+        await self._jobs.finish()
+
+    def forward(self, session_id: str, result: FrameResult) -> None:
+        if replicas := self._leases.get(session_id):
+            self._send(session_id, [result], replicas)
+
+    def hear(self, kind: str, session_id: str, details: str) -> None:
+        if kind == "watch":
+            replica, _, seq = details.partition(" ")
+            self._grant(session_id, replica, int(seq) if seq else None)
+        elif feed := self._feeds.get(session_id):
+            if kind == "result":
+                feed.offer(cast(FrameResult, parse_message(details)))
+            elif kind == "claimed":
+                key = session_id, monotonic()  # an ask under way may have gone to the old owner
+                self._jobs.once(key, lambda: self._ask_new_owner(session_id, feed))
+            elif kind == "closed":
+                loop = asyncio.get_running_loop()
+                loop.call_later(_LAST_RESULTS_SECONDS, feed.end, session_not_found())
+
+    def _grant(self, session_id: str, replica: str, seq: int | None) -> None:
+        self._leases.setdefault(session_id, {})[replica] = monotonic() + _LEASE_ASKS * ASK_SECONDS
+        if entry := self._entries.get(session_id):
+            self._send(session_id, results_from(entry.session.results, seq), [replica])
+
+    def _send(self, session_id: str, results: list[FrameResult], replicas: Iterable[str]) -> None:
+        self._unsent.extend([(session_id, result, list(replicas)) for result in results])
+        self._jobs.once("publish", self._publish)
+
+    async def _publish(self) -> None:
+        while self._unsent:
+            await asyncio.sleep(HEAD_START_SECONDS)
+            messages = []
+            while self._unsent:
+                session_id, result, replicas = self._unsent.popleft()
+                message = f"result {session_id} {to_json(result)}"
+                messages += [(CHANNEL + replica, message) for replica in replicas]
+            await self._store.link.publish(messages)
+
+    async def _keep_asking(self) -> None:
+        failures = 0
+        while True:
+            await asyncio.sleep(ASK_SECONDS)
+            self._drop_expired_leases()
+            remote = {name: feed for name, feed in self._feeds.items() if name not in self._entries}
+            try:
+                await self._ask(remote)
+                failures = 0
+            except ServiceError as error:
+                failures += 1
+                if failures >= _FAILED_ASKS:
+                    self._end(remote, error.with_traceback(None))
+
+    async def _ask_new_owner(self, session_id: str, feed: Feed) -> None:
+        with suppress(ServiceError):
+            await self._ask({session_id: feed})
+
+    async def _ask(self, feeds: Mapping[str, Feed]) -> None:
+        replies = await self._store.watch({name: feed.seq for name, feed in feeds.items()})
+        missing = [name for name, reply in zip(feeds, replies, strict=True) if reply == "missing"]
+        self._end({name: feeds[name] for name in missing}, session_not_found())
+
+    def _end(self, feeds: Mapping[str, Feed], reason: ServiceError) -> None:
+        for name, feed in feeds.items():
+            if name not in self._entries:  # it may have come here meanwhile
+                feed.end(reason)
+
+    def _drop_expired_leases(self) -> None:
+        now = monotonic()
+        self._leases = {
+            session_id: live
+            for session_id, leases in self._leases.items()
+            if (live := {replica: end for replica, end in leases.items() if end > now})
+        }

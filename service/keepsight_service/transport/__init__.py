@@ -1,0 +1,1 @@
+"""Sockets, HTTP and WebSocket: all that touches uvicorn's internals, and nothing else."""

@@ -1,0 +1,80 @@
+"""A message as it arrives, in memory that was claimed for it first."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from keepsight_service.protocol import Code, ServiceError
+from keepsight_service.protocol.errors import check_message_size
+from keepsight_service.resources.memory import Budget, Transfer
+
+_START_BYTES = 64 * 1024  # all of a header, unless it has hundreds of detections
+_EMPTY = memoryview(b"")
+
+
+class MessageBuffer:
+    """A refused message keeps only its start, where an envelope has the `seq` to answer with."""
+
+    def __init__(self, budget: Budget, limit: int, on_evicted: Callable[[], None]) -> None:
+        self.refusal: ServiceError | None = None
+        self.expected = 0
+        self._limit = limit
+        self._memory = _EMPTY
+        self._length = 0
+
+        def evict() -> None:
+            self.refuse(budget.messages.error())
+            on_evicted()
+
+        self.transfer = Transfer(budget.messages, evict)
+
+    @property
+    def data(self) -> memoryview:
+        return self._memory[: self._length]
+
+    @property
+    def has_start(self) -> bool:
+        return self._length >= _START_BYTES
+
+    def expect(self, count: int, *, last: bool) -> None:
+        """Make room for more bytes, or raise a ServiceError and change nothing."""
+        size, ceiling = self.expected + count, self.transfer.share.ceiling
+        if not self.refusal and size > self.transfer.size:
+            check_message_size(size, self._limit)
+            if size > ceiling:
+                raise ServiceError(
+                    Code.MESSAGE_TOO_LARGE,
+                    f"this server has the memory for messages of up to {ceiling:,} bytes; "
+                    "compress the frame, or give the server more memory",
+                )
+            # Doubling bounds the copying for a message that comes in many pieces.
+            self.transfer.resize(size if last else min(2 * size, self._limit, ceiling))
+        self.expected = size
+
+    def write(self, chunk: bytes) -> None:
+        self.transfer.advance(len(chunk))
+        capacity = _START_BYTES if self.refusal else self.transfer.size
+        if len(chunk) == capacity and not self._length:
+            self._memory, self._length = memoryview(chunk), capacity
+            return
+        end = min(self._length + len(chunk), capacity)
+        if end > len(self._memory):
+            self._move_to(capacity)
+        if end > self._length:
+            self._memory[self._length : end] = memoryview(chunk)[: end - self._length]
+            self._length = end
+
+    def refuse(self, error: ServiceError) -> None:
+        self.refusal = self.refusal or error.with_traceback(None)
+        self._length = min(self._length, _START_BYTES)
+        self._move_to(self._length)
+        self.transfer.release()
+
+    def release(self) -> None:
+        self._memory, self._length = _EMPTY, 0
+        self.transfer.release()
+
+    def _move_to(self, capacity: int) -> None:
+        memory = np.empty(capacity, np.uint8).data  # unlike a bytearray, it is not filled first
+        memory[: self._length] = self.data
+        self._memory = memory

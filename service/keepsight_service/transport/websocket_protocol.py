@@ -1,0 +1,340 @@
+"""uvicorn's WebSocket, reading a message only into memory that has been claimed for it.
+
+The websockets library buffers a whole frame before it says anything of it. So data frames are read
+here, and only control frames are passed on to it. Messages and results bypass ASGI, whose layers
+take several times as long: the app finds this protocol in the scope's `state.stream`.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from starlette.websockets import WebSocketDisconnect
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.exceptions import ProtocolError
+from websockets.frames import CloseCode, Frame, Opcode
+
+from keepsight_service.protocol import Code, ServiceError
+from keepsight_service.resources.memory import Claim
+from keepsight_service.transport.buffers import MessageBuffer
+from keepsight_service.transport.connections import Connection
+from keepsight_service.transport.framing import FrameHeader, apply_mask, make_frame, read_header
+
+PING_SECONDS = 20
+SILENCE_SECONDS = 40
+
+_PING_BYTES = 256 * 1024  # so that pongs keep coming from a client that is far behind in reading
+_WRITE_BUFFER_BYTES = 16 * 1024
+_LARGE_READ_BYTES = 128 * 1024
+_FRAMES_A_TURN = 64
+_NOTHING = memoryview(b"")
+_NOT_BINARY = ServiceError(
+    Code.BINARY_EXPECTED,
+    "a frame must be a binary message, not text or base64; send the image's bytes",
+)
+
+
+class Received(NamedTuple):
+    """A message, or the start of one that is refused. The app must release `memory`."""
+
+    data: memoryview
+    memory: Claim
+    refusal: ServiceError | None
+
+
+class WebSocketProtocol(WebSocketsSansIOProtocol):
+    def __init__(self, connection: Connection, max_message_bytes: int, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.app_state = self.app_state | {"stream": self}
+        self.on_pong: Callable[[bytes], None] | None = None
+        self.refusal: ServiceError | None = None
+        """For every message, on a socket that takes none."""
+        self._connection = connection
+        self._max_message_bytes = max_message_bytes
+        self._head_bytes = 0
+        self._unread = _NOTHING
+        self._frames_left = _FRAMES_A_TURN
+        self._backlogged = False
+        self._app_has_asked = False
+        self._received: Received | None = None  # one message is read ahead of the app
+        self._waiter: asyncio.Future[None] | None = None
+        self._silent_seconds = self._seconds_since_ping = self._bytes_since_ping = 0
+
+        # The message being received. It has no buffer once the app has been told that it is
+        # refused, and the rest of it is then discarded.
+        self._in_message = False
+        self._message_bytes = 0
+        self._buffer: MessageBuffer | None = None
+        # Its current frame.
+        self._remaining = 0
+        self._mask = b""
+        self._final = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self.transport.set_write_buffer_limits(_WRITE_BUFFER_BYTES)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._unread = _NOTHING
+        self._drop_buffer()
+        self._connection.lose()
+        self._wake_app()
+
+    def data_received(self, data: bytes) -> None:
+        if not self.handshake_initiated:
+            self._head_bytes = 4 * len(data)  # uvicorn and websockets each keep copies
+            super().data_received(data)
+            return
+        self._silent_seconds, self._frames_left = 0, _FRAMES_A_TURN
+        if self._take_whole_message(data):
+            return
+        self._unread = memoryview(b"".join((self._unread, data)) if self._unread else data)
+        self._parse()
+        connections = self._connection.connections
+        if self.close_sent or (self._in_message and not self._buffer):
+            connections.discarding.delay(self._connection)
+        elif self._in_message and len(data) >= _LARGE_READ_BYTES:
+            connections.receiving.delay(self._connection)
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self.loop.call_soon(self._weigh)  # not in the middle of a write, as it may abort
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._silent_seconds = 0
+        self.loop.call_soon(self._parse)
+
+    async def next_message(self) -> Received:
+        """Raises WebSocketDisconnect once the client has gone."""
+        self._app_has_asked = True
+        if not (self._received or self.disconnected):
+            self._waiter = waiter = self.loop.create_future()
+            if self._unread:
+                self._parse()
+            await waiter
+        received, self._received = self._received, None
+        if not received:
+            raise WebSocketDisconnect
+        if self._unread:  # the next message arrives while this one is tracked
+            self._parse()
+        return received
+
+    async def send(self, message: Any) -> None:
+        await super().send(message)
+        if self.close_sent:
+            self._drop_buffer()
+        self._parse()
+
+    async def send_text(self, text: bytes) -> None:
+        """Waits while the client is not reading, and raises WebSocketDisconnect once it is gone."""
+        if not self.writable.is_set():
+            await self.writable.wait()
+        if not self._write(make_frame(text)):
+            raise WebSocketDisconnect
+
+    def write_texts(self, texts: Sequence[bytes]) -> None:
+        """Buffers them, within the budget, if the client is not reading."""
+        self._write(b"".join(map(make_frame, texts)))
+
+    def ping(self, payload: bytes = b"") -> None:
+        self._seconds_since_ping = self._bytes_since_ping = 0
+        if not (self.close_sent or self.transport.is_closing()):
+            self.transport.write(make_frame(payload, Opcode.PING))
+
+    def handle_pong(self, event: Frame) -> None:
+        if self.on_pong:
+            self.on_pong(bytes(event.data))
+
+    async def run_asgi(self) -> None:
+        try:
+            await super().run_asgi()
+        finally:
+            self._drop_buffer()
+            if self._received:
+                self._received.memory.release()
+                self._received = None
+
+    def start_keepalive(self) -> None:
+        self._connection.connections.keep_alives.add(self._keep_alive)
+
+    def stop_keepalive(self) -> None:
+        self._connection.connections.keep_alives.discard(self._keep_alive)
+
+    def _keep_alive(self) -> None:
+        """Any byte is a sign of life, as a pong may wait long behind frames sent ahead."""
+        if self._backlogged and self.writable.is_set():
+            self._silent_seconds = 0  # it is the server that is not listening
+        self._silent_seconds += 1
+        self._seconds_since_ping += 1
+        if self._silent_seconds > SILENCE_SECONDS:
+            self._fail(CloseCode.INTERNAL_ERROR, "keepalive ping timeout")
+            if not self.writable.is_set():
+                self._connection.abort()
+        elif self._seconds_since_ping >= PING_SECONDS:
+            self.ping()
+
+    def _fail(self, code: CloseCode, reason: str) -> None:
+        if self.close_sent or self.transport.is_closing():
+            self.transport.close()
+        else:
+            self.conn.fail(code, reason)
+            self.handle_parser_exception()
+
+    def _write(self, data: bytes) -> bool:
+        """False if the client has gone."""
+        if self.close_sent or self.disconnected or self.transport.is_closing():
+            return False
+        self._connection.send(data)
+        self._bytes_since_ping += len(data)
+        if self._bytes_since_ping > _PING_BYTES:
+            self.ping()
+        return True
+
+    def _take_whole_message(self, data: bytes) -> bool:
+        """The usual read is one whole message that is awaited, and needs none of `_parse`."""
+        if self._unread or self._in_message or self._received or self.refusal or self.close_sent:
+            return False
+        if not (self._app_has_asked and (header := self._header_of(data))):
+            return False
+        opcode, final, mask, start, length = header
+        if opcode != Opcode.BINARY or not final or start + length != len(data):
+            return False
+        memory = Claim(self._connection.connections.budget.messages)
+        if length > self._max_message_bytes or not memory.try_resize(length):
+            return False
+        payload = apply_mask(memoryview(data)[start:], mask)
+        self._received = Received(memoryview(payload), memory, None)
+        self._wake_app()
+        return True
+
+    def _parse(self) -> None:
+        """Take from `_unread` all that can be taken now. Reading pauses while any must wait."""
+        self._backlogged = False
+        while self._unread and not self.transport.is_closing():
+            if self._remaining:
+                self._read_payload()
+            elif not self._read_frame():
+                break
+        if self._backlogged:
+            self._connection.pause("backlog")
+        else:  # a view would keep the whole of the last read
+            self._unread = memoryview(bytes(self._unread)) if self._unread else _NOTHING
+            self._connection.resume("backlog")
+        self._weigh()
+
+    def _weigh(self) -> None:
+        kept = self._head_bytes + len(self._unread.obj)  # type: ignore[arg-type]
+        if not self.writable.is_set():
+            kept += self.transport.get_write_buffer_size()
+        if self._buffer and self._buffer.refusal:
+            kept += len(self._buffer.data)
+        self._connection.hold(kept)
+
+    def _parse_next_turn(self) -> None:
+        self._frames_left = _FRAMES_A_TURN
+        self._parse()
+
+    def _header_of(self, data: bytes | memoryview) -> FrameHeader | None:
+        try:
+            return read_header(data)
+        except ProtocolError as error:
+            self._fail(CloseCode.PROTOCOL_ERROR, str(error))
+            return None
+
+    def _read_frame(self) -> bool:
+        """False if its header is incomplete, or it must wait."""
+        if not (header := self._header_of(self._unread)):
+            return False
+        if self._frames_left <= 0 or not self.handshake_complete:
+            return self._wait()
+        if header.is_control:
+            taken = self._read_control(header.start + header.length)
+        elif taken := self._begin_frame(header):
+            self._unread = self._unread[header.start :]
+            if not header.length:
+                self._end_frame()
+        self._frames_left -= taken
+        if not self._frames_left:  # thousands of tiny frames fit in one read
+            self.loop.call_soon(self._parse_next_turn)
+        return taken
+
+    def _wait(self) -> bool:
+        self._backlogged = True
+        return False
+
+    def _read_control(self, end: int) -> bool:
+        if not self.writable.is_set():  # or pongs would pile up
+            return self._wait()
+        if len(self._unread) < end:
+            return False
+        frame, self._unread = bytes(self._unread[:end]), self._unread[end:]
+        super().data_received(frame)
+        return True
+
+    def _begin_frame(self, header: FrameHeader) -> bool:
+        opcode, final, mask, _, length = header
+        if opcode not in ((Opcode.CONT,) if self._in_message else (Opcode.BINARY, Opcode.TEXT)):
+            self._fail(CloseCode.PROTOCOL_ERROR, "unexpected opcode")
+            return False
+        if not (self._in_message or self.close_sent):
+            if self._received or not self._app_has_asked:
+                return self._wait()
+            budget = self._connection.connections.budget
+            self._buffer = self._buffer or MessageBuffer(
+                budget, self._max_message_bytes, self._tell_of_refusal
+            )
+            if self.refusal or opcode == Opcode.TEXT:
+                self._buffer.refuse(self.refusal or _NOT_BINARY)
+        # A message somewhat over the limit gets an error, and its stream goes on.
+        if self._message_bytes + length > 2 * self._max_message_bytes:
+            self._fail(CloseCode.MESSAGE_TOO_BIG, "over twice the limit on a message's size")
+            return False
+        if self._buffer:
+            try:
+                self._buffer.expect(length, last=final)
+            except ServiceError as error:
+                if not self._waiter:  # room may come when the frame before it is done
+                    return self._wait()
+                self._buffer.refuse(error)
+        self._in_message, self._remaining, self._final, self._mask = True, length, final, mask
+        self._message_bytes += length
+        return True
+
+    def _read_payload(self) -> None:
+        chunk, self._unread = self._unread[: self._remaining], self._unread[self._remaining :]
+        self._remaining -= len(chunk)
+        if self._buffer:
+            self._buffer.write(apply_mask(chunk, self._mask))
+            turn = len(chunk) % 4
+            self._mask = self._mask[turn:] + self._mask[:turn]
+            self._tell_of_refusal()
+        if not self._remaining:
+            self._end_frame()
+
+    def _end_frame(self) -> None:
+        if self._final:
+            self._in_message, self._message_bytes = False, 0
+            self._deliver()
+
+    def _tell_of_refusal(self) -> None:
+        if self._buffer and self._buffer.refusal and self._buffer.has_start:
+            self._deliver()
+
+    def _deliver(self) -> None:
+        if buffer := self._buffer:
+            self._buffer = None
+            buffer.transfer.finish()
+            self._received = Received(buffer.data, buffer.transfer, buffer.refusal)
+            self._wake_app()
+
+    def _wake_app(self) -> None:
+        waiter, self._waiter = self._waiter, None
+        if waiter and not waiter.cancelled():
+            waiter.set_result(None)
+
+    def _drop_buffer(self) -> None:
+        if self._buffer:
+            self._buffer.release()
+            self._buffer = None

@@ -1,0 +1,168 @@
+"""Image files that may hold many frames: TIFF stacks, and animated GIF, PNG and WebP."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, ImageSequence, TiffImagePlugin, UnidentifiedImageError
+
+from keepsight.errors import FrameError
+from keepsight.geometry import Size
+from keepsight.media.base import Frame, Source, TimedFrame, TimedFrames
+from keepsight.media.images.decoding import DAMAGE, MAX_PIXELS, Levels, check_pixels, stretch
+
+_FORMATS = ("TIFF", "PNG", "WEBP", "GIF")
+_DAMAGE = (*DAMAGE, TypeError, EOFError, Image.DecompressionBombError)
+_SUBFILE_TYPE, _THUMBNAIL = 254, 1
+_UNSTATED_SECONDS = 0.1  # how long browsers show a frame whose delay is 10 ms or less
+
+# Pillow only warns of a TIFF that is cut short; here that is an error, with a message of its own.
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
+
+
+class Pages(Source):
+    """Every page of each file, in order. `times` are the files', if their names give them."""
+
+    def __init__(self, name: str, files: list[Path], times: list[float] | None = None) -> None:
+        super().__init__(name, files)
+        self._times = times
+
+    def frames(self, start: int = 0) -> TimedFrames:
+        number, elapsed, converter = 0, 0.0, _Converter()
+        for index, path in enumerate(self.files):
+            with _open(path) as image:
+                for place, page in enumerate(_pages(image)):
+                    time = self._times[index] if self._times and not place else None
+                    duration = 1 / self.fps
+                    if image.format != "TIFF":
+                        page.load()  # which is when a WebP frame learns its duration
+                        milliseconds = page.info.get("duration", 0)
+                        duration = milliseconds / 1000 if milliseconds > 10 else _UNSTATED_SECONDS
+                        time, elapsed = round(elapsed, 6), elapsed + duration
+                    if number >= start:
+                        pixels = converter.convert(page, path)
+                        yield TimedFrame(number, time, duration, partial(np.asarray, pixels))
+                    number += 1
+
+    def count(self) -> int:
+        total = 0
+        for path in self.files:
+            with _open(path) as image:
+                total += sum(1 for _ in _pages(image))
+        return total
+
+
+def has_pages(path: Path) -> bool:
+    """Whether it is a TIFF or an animation, whatever its name. FFmpeg would miss pages."""
+    if not path.is_file():  # a pipe can be read only once
+        return False
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            return image.format == "TIFF" or getattr(image, "is_animated", False)
+    except _DAMAGE:  # which reading it in another way will explain
+        return False
+
+
+def is_tiff(data: bytes) -> bool:
+    return data.startswith(tuple(TiffImagePlugin.PREFIXES))
+
+
+def decode_tiff(data: bytes) -> Frame:
+    """The first page."""
+    with _open(data) as image:
+        return _Converter().convert(image, data)
+
+
+@contextmanager
+def _open(file: Path | bytes) -> Iterator[Image.Image]:
+    name = file if isinstance(file, Path) else "the image"
+    try:
+        with Image.open(
+            file if isinstance(file, Path) else io.BytesIO(file), "r", _FORMATS
+        ) as image:
+            yield image
+    except FrameError as error:
+        raise FrameError(f"{name}: {error}") from None
+    except UnidentifiedImageError:
+        raise FrameError(f"{name} is damaged, or a kind of TIFF that Pillow cannot read") from None
+    except _DAMAGE as error:
+        raise FrameError(f"{name} is truncated or damaged: {error}") from None
+
+
+def _pages(image: Image.Image) -> Iterator[Image.Image]:
+    """The one image object, moved to each frame in turn."""
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        _check_imagej(image)
+        for page in ImageSequence.Iterator(image):
+            goes_on = bool(image.tag_v2.next)
+            if not image.tag_v2.get(_SUBFILE_TYPE, 0) & _THUMBNAIL:
+                yield page
+        if goes_on:
+            raise OSError("a page is missing")
+    else:
+        for page in ImageSequence.Iterator(image):
+            # An animated PNG may begin with a still, for programs that cannot play it.
+            if page.tell() or not page.info.get("default_image"):
+                yield page
+
+
+def _check_imagej(image: TiffImagePlugin.TiffImageFile) -> None:
+    """ImageJ's pages may be channels or depths, and its largest files list only the first."""
+    description = str(image.tag_v2.get(TiffImagePlugin.IMAGEDESCRIPTION, ""))
+    if not description.startswith("ImageJ"):
+        return
+    counts = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)\n", description)}
+    if sum(counts.get(axis, 1) > 1 for axis in ("channels", "slices", "frames")) > 1:
+        raise FrameError("this is an ImageJ hyperstack; save one channel and one slice of it")
+    if counts.get("images", 1) > image.n_frames:
+        raise FrameError("this ImageJ stack lists only some pages; save it as an image sequence")
+
+
+class _Converter:
+    """Pages of any depth in 8 bits, at a brightness that is steady from each to the next."""
+
+    def __init__(self) -> None:
+        self._levels: Levels | None = None
+        self._range: tuple[float, float] | None = None
+
+    def convert(self, page: Image.Image, file: Path | bytes) -> Frame:
+        check_pixels(Size(*page.size), MAX_PIXELS)
+        bits = getattr(page, "tag_v2", {}).get(TiffImagePlugin.BITSPERSAMPLE, ())
+        if page.mode.startswith("RGB") and 16 in bits:
+            values = _deep_colour(file, page.tell())
+        elif page.mode.startswith(("I", "F")):
+            values = np.asarray(ImageOps.exif_transpose(page))
+        elif page.mode in ("1", "L", "LA"):
+            return np.asarray(ImageOps.exif_transpose(page).convert("L"))
+        else:
+            colour = np.asarray(ImageOps.exif_transpose(page).convert("RGBA"))
+            return cast(Frame, cv2.cvtColor(colour, cv2.COLOR_RGBA2BGR))
+        pixels, self._levels = stretch(self._in_16_bits(values), self._levels)
+        return pixels
+
+    def _in_16_bits(self, values: NDArray[Any]) -> NDArray[np.uint16]:
+        """Floats and wide integers have no set range: the first page's becomes a middle eighth."""
+        if values.dtype.itemsize > 2:
+            values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
+            low, high = self._range or np.percentile(values, (0.1, 99.9)).tolist()
+            self._range = (low, high) if high > low else None
+            values = (28672 + (values - low) * (8192 / (high - low or 1))).clip(0, 65535)
+        return values.astype(np.uint16)
+
+
+def _deep_colour(file: Path | bytes, page: int) -> NDArray[Any]:
+    """Pillow keeps only the top byte of 16-bit colour, and a 12-bit camera has little there."""
+    data = np.memmap(file, mode="r") if isinstance(file, Path) else np.frombuffer(file, np.uint8)
+    flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
+    _, pages = cv2.imdecodemulti(data, flags, range=(page, page + 1))
+    if not pages:
+        raise OSError(f"page {page + 1} does not decode")
+    return pages[0]

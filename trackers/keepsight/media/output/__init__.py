@@ -1,0 +1,1 @@
+"""Video that is written: drawn boxes, and a recording's sound."""

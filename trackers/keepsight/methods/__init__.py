@@ -1,0 +1,1 @@
+"""The two papers' methods: FSSL-CT and sparse-PF."""

@@ -1,0 +1,1 @@
+"""What is read of a frame: windows, parts and views."""
