@@ -13,7 +13,7 @@ from itertools import product
 from multiprocessing import get_context
 from urllib.parse import urlencode, urlsplit
 
-from keepsight_service.sessions import Recipe, Session, snapshot_session
+from keepsight_service.sessions import Session, TrackerConfig, snapshot_session
 from tests.support.clips import Clip
 from tests.support.raw import frame_header, head, upgrade
 from tests.support.wire import envelope
@@ -44,7 +44,7 @@ def deep_png(side):
 @cache
 def bloated_snapshot():
     clip = small_clip()
-    session = Session.open(clip.frames[0], [clip.box], Recipe())
+    session = Session.open(clip.frames[0], [clip.box], TrackerConfig())
     session.results[-1].dropped = [1] * 12_000_000
     return snapshot_session(session)
 

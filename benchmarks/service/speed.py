@@ -143,9 +143,9 @@ def _compare_arrays(options, clip, ours, baseline):
     first, box = clip.frames[0], clip.boxes[0]
     with ExitStack() as stack:
 
-        def open_session(server, encoding, **recipe):
+        def open_session(server, encoding, **config):
             client = stack.enter_context(Client(server.url, encoding=encoding))
-            return stack.enter_context(client.open(first, box, **recipe))
+            return stack.enter_context(client.open(first, box, **config))
 
         peer = open_session(baseline, "jpeg", tracker="nanotrack")
         socket = stack.enter_context(open_socket(baseline, f"/v1/sessions/{peer.id}/stream"))

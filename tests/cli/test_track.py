@@ -41,7 +41,7 @@ def test_a_server_gives_the_same_boxes(keepsight, box, clip, serve, monkeypatch)
     assert boxes_in(out) == [clip.box, *clip.jpeg_boxes]
 
 
-def test_the_recipe_reaches_the_tracker_of_a_video(keepsight, box, clip):
+def test_the_config_reaches_the_tracker_of_a_video(keepsight, box, clip):
     with VideoWriter(Path("clip.mp4"), 30) as video:
         for frame in clip.frames:
             video.write(frame)

@@ -17,7 +17,7 @@ from hypothesis.stateful import (
 from keepsight import KeepsightError
 from keepsight_service.client import Frame
 from keepsight_service.protocol import Header
-from keepsight_service.sessions import Recipe, Session
+from keepsight_service.sessions import Session, TrackerConfig
 from tests.client.drivers import INTERRUPTED, AsyncDriver
 from tests.client.link import Link
 from tests.support.clips import moving
@@ -40,7 +40,7 @@ class Unbroken:
 
     def __init__(self, clip):
         self._frames = clip.frames + clip.frames[-2:0:-1]
-        self._session = Session.open(clip.frames[0], [clip.box], Recipe())
+        self._session = Session.open(clip.frames[0], [clip.box], TrackerConfig())
         self.outcomes = []
 
     def next_frame(self, kind):

@@ -42,7 +42,7 @@ def seen(number, *walkers, **fields):
 
 
 def learned(tracker, name):
-    store = tracker.scene.members[name].tracker.model.store
+    store = tracker.scene.tracks[name].tracker.model.store
     return {key: store[key].values.copy() for key in ("target_templates", "histograms", "weights")}
 
 

@@ -104,7 +104,7 @@ def test_a_lost_target_is_found_in_tiles_however_late_they_come(width, detection
 def test_a_lead_waits_for_the_parts_that_have_it():
     scene = Scene(1, (1920, 1080), target_width=40, occluder=False)
     tracker, empty = lost_in(scene), np.full_like(scene[0], 90)
-    early, lead = tracker.windows(), tracker.scene.members["0"].tracker.model.store["lead"].values
+    early, lead = tracker.windows(), tracker.scene.tracks["0"].tracker.model.store["lead"].values
     lead[:] = promising = 0.98, 0.02, 0.02, 0.04, 0.6
     tracker.update(shrunk(empty, early))
     assert lead == pytest.approx(promising)
@@ -202,7 +202,7 @@ def test_any_parts_are_refused_or_read_within_their_pixels(data):
         width, height = 160 - x - data.draw(st.integers(0, 159 - x)), 120 - y
         size = [side + 1 - data.draw(st.integers(1, side)) for side in (width, height)]
         parts.append(cut(frame, (x, y, width, height), size))
-    own = tracker.scene.members["0"].tracker
+    own = tracker.scene.tracks["0"].tracker
     with suppress(WindowError):
         views = views_of(source_of(own, 1, parts, exact=False), own.window())
         assert all(each.pixels.size for each in views)

@@ -26,7 +26,7 @@ def test_a_camera_is_tracked_while_heavy_sessions_hold_their_workers(
         for _ in range(2)
     ]
     with ThreadPoolExecutor() as pool:
-        with held_steps(lambda session: session.recipe.seed == 1) as entered:
+        with held_steps(lambda session: session.config.seed == 1) as entered:
             replies = [pool.submit(http.post, f"{path}/frames", content=image) for path in paths]
             assert entered.acquire(timeout=20)
             results = [http.post(f"{camera}/frames", content=jpeg) for jpeg in clip.jpegs[1:6]]

@@ -9,7 +9,7 @@ from keepsight import catalog
 from keepsight_service.protocol import ServiceError
 from keepsight_service.resources import machine, memory
 from keepsight_service.resources.memory import MIB, Budget, Transfer
-from keepsight_service.sessions import Limits, Recipe, Session, costs
+from keepsight_service.sessions import Limits, Session, TrackerConfig, costs
 
 GIB = 2**30
 NO_CAP = str(2**63 - 4096)
@@ -130,8 +130,8 @@ def largest_params(name):
 @pytest.mark.parametrize("name", catalog.METHODS)
 def test_a_target_takes_no_more_than_it_is_counted_for(clip, name, preset):
     def session():
-        recipe = Recipe(name, preset, params=largest_params(name))
-        opened = Session.open(clip.frames[0], [clip.box] * 2, recipe, limits=Limits(max_cost=999))
+        config = TrackerConfig(name, preset, params=largest_params(name))
+        opened = Session.open(clip.frames[0], [clip.box] * 2, config, limits=Limits(max_cost=999))
         for frame in clip.frames[1:17]:
             opened.step(frame)
         return opened

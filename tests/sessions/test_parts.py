@@ -7,7 +7,13 @@ from keepsight import KeepsightError
 from keepsight_service.client.frames import encode_parts
 from keepsight_service.protocol import Header, unpack
 from keepsight_service.protocol.envelope import MAX_PARTS
-from keepsight_service.sessions import Limits, Recipe, Session, restore_session, snapshot_session
+from keepsight_service.sessions import (
+    Limits,
+    Session,
+    TrackerConfig,
+    restore_session,
+    snapshot_session,
+)
 from keepsight_service.sessions.pixels import reading_cost
 from tests.support.clips import Clip, encoded
 
@@ -16,7 +22,9 @@ CLIP = Clip(6, (640, 480), target_width=80)
 
 @pytest.fixture
 def session():
-    return Session.open(CLIP.frames[0], [CLIP.box], Recipe(), limits=Limits(max_pixels=640 * 480))
+    return Session.open(
+        CLIP.frames[0], [CLIP.box], TrackerConfig(), limits=Limits(max_pixels=640 * 480)
+    )
 
 
 def step(session, message):
@@ -74,7 +82,7 @@ def test_bad_parts_are_refused_and_change_nothing(session, bad, code, cause):
 def test_a_session_does_not_open_on_parts():
     header, payload = unpack(message(WHOLE))
     with pytest.raises(KeepsightError, match="first frame must be whole"):
-        Session.open(payload, [CLIP.box], Recipe(), header=header)
+        Session.open(payload, [CLIP.box], TrackerConfig(), header=header)
 
 
 def test_raw_and_png_parts_are_read_alike(session):

@@ -5,7 +5,7 @@ import pytest
 import keepsight
 from keepsight import KeepsightError
 from keepsight_service.protocol import Header
-from keepsight_service.sessions import Limits, Recipe, Session, snapshot_session
+from keepsight_service.sessions import Limits, Session, TrackerConfig, snapshot_session
 from tests.support.clips import Clip, boxes_of, encoded, library_boxes, moving
 
 NAN = float("nan")
@@ -13,7 +13,7 @@ NAN = float("nan")
 
 @pytest.fixture
 def session(clip):
-    return Session.open(clip.frames[0], [clip.box], Recipe())
+    return Session.open(clip.frames[0], [clip.box], TrackerConfig())
 
 
 def raw(pixels, pixel_format="bgr24", **fields):
@@ -24,7 +24,7 @@ def raw(pixels, pixel_format="bgr24", **fields):
 def test_each_target_is_tracked_as_by_the_library_alone(clip):
     x, y, width, height = clip.box
     boxes = [clip.box, (x + 4, y + 4, width - 8, height - 8)]
-    session = Session.open(clip.frames[0], boxes, Recipe("sparse-pf", "paper", 5))
+    session = Session.open(clip.frames[0], boxes, TrackerConfig("sparse-pf", "paper", 5))
     results = [session.step(frame) for frame in clip.frames[1:]]
     for index, box in enumerate(boxes):
         expected = library_boxes(clip.frames, box, "sparse-pf", preset="paper", seed=5)
@@ -49,7 +49,7 @@ def test_grey_frames_may_come_in_a_colour_session(session, clip):
 
 def test_thermal_frames_are_tracked(clip):
     files = [encoded(frame[..., 1].astype(np.uint16) + 29000, ".png") for frame in clip.frames]
-    session = Session.open(files[0], [clip.box], Recipe())
+    session = Session.open(files[0], [clip.box], TrackerConfig())
     assert boxes_of(map(session.step, files[1:]))[-1] == pytest.approx(clip.truth[-1], abs=10)
 
 
@@ -73,14 +73,14 @@ def test_a_new_resolution_gives_boxes_in_its_pixels(session, clip):
 )
 def test_awkward_boxes_hold_on_a_still_scene(tracker, box, kept):
     (frame,) = Clip(1, (640, 360)).frames
-    session = Session.open(frame, [box], Recipe(tracker))
+    session = Session.open(frame, [box], TrackerConfig(tracker))
     assert session.results[-1].targets[0].box == kept
     assert session.step(frame).targets[0].box == pytest.approx(kept, abs=0.05 * max(kept))
 
 
 def test_windows_give_the_boxes_of_whole_frames(clip):
     boxes = [clip.box, (200, 20, 20, 20)]
-    whole, parts = (Session.open(clip.frames[0], boxes, Recipe()) for _ in range(2))
+    whole, parts = (Session.open(clip.frames[0], boxes, TrackerConfig()) for _ in range(2))
     for frame in clip.frames[1:]:
         x, y, width, height = parts.results[-1].window
         part = raw(frame[y : y + height, x : x + width], origin=(x, y))
@@ -101,7 +101,7 @@ def test_correcting_the_last_frame_is_as_if_it_had_come_with_its_set(clip, therm
         frames = [encoded(grey + 9000 + 50 * bool(n), ".png") for n, grey in enumerate(greys)]
     boxes = [clip.box, (9, 9, 20, 20), (200, 20, 20, 20)]
     changes = {"1": (50, 60, 30, 30), "2": None, "sign": (250, 180, 30, 30)}
-    late, timely = (Session.open(frames[0], boxes, Recipe()) for _ in range(2))
+    late, timely = (Session.open(frames[0], boxes, TrackerConfig()) for _ in range(2))
     expected = timely.step(frames[1], Header(set=changes))
     late.step(frames[1], Header(timestamp=0.04))
     for _ in range(2):
@@ -184,7 +184,9 @@ REFUSALS = {
 
 @pytest.mark.parametrize(("fields", "code", "cause"), REFUSALS.values(), ids=REFUSALS)
 def test_a_refusal_names_its_cause_and_changes_nothing(clip, fields, code, cause):
-    session = Session.open(clip.frames[0], [clip.box], Recipe(), limits=Limits(max_targets=2))
+    session = Session.open(
+        clip.frames[0], [clip.box], TrackerConfig(), limits=Limits(max_targets=2)
+    )
     session.step(clip.frames[1])
     before = snapshot_session(session)
     with pytest.raises(KeepsightError, match=cause) as caught:
@@ -194,7 +196,7 @@ def test_a_refusal_names_its_cause_and_changes_nothing(clip, fields, code, cause
 
 
 def test_a_part_that_misses_one_target_updates_neither(clip):
-    session = Session.open(clip.frames[0], [(5, 5, 12, 12), (290, 210, 12, 12)], Recipe())
+    session = Session.open(clip.frames[0], [(5, 5, 12, 12), (290, 210, 12, 12)], TrackerConfig())
     before = snapshot_session(session)
     with pytest.raises(KeepsightError, match="does not cover"):
         session.step(*raw(clip.frames[1][:150, :150], origin=(0, 0)))
@@ -203,5 +205,5 @@ def test_a_part_that_misses_one_target_updates_neither(clip):
 
 def test_parameters_over_the_cost_limit_are_refused(clip):
     with pytest.raises(KeepsightError) as caught:
-        Session.open(clip.frames[0], [clip.box], Recipe(), limits=Limits(max_cost=0.5))
+        Session.open(clip.frames[0], [clip.box], TrackerConfig(), limits=Limits(max_cost=0.5))
     assert caught.value.code == "too_costly"

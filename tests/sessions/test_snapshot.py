@@ -13,7 +13,13 @@ from keepsight.catalog import METHODS
 from keepsight.errors import SnapshotError
 from keepsight_service.protocol import Header, parse_message, to_json
 from keepsight_service.protocol.envelope import MAX_SEQ
-from keepsight_service.sessions import Limits, Recipe, Session, restore_session, snapshot_session
+from keepsight_service.sessions import (
+    Limits,
+    Session,
+    TrackerConfig,
+    restore_session,
+    snapshot_session,
+)
 from tests.support.clips import boxes_of, encoded, moving
 
 FIXTURE = Path(__file__).with_name("session-v1.snapshot")
@@ -21,7 +27,7 @@ FIXTURE = Path(__file__).with_name("session-v1.snapshot")
 
 @pytest.fixture(scope="module")
 def snapshot(clip):
-    session = Session.open(clip.frames[0], [clip.box, (9, 9, 20, 20)], Recipe())
+    session = Session.open(clip.frames[0], [clip.box, (9, 9, 20, 20)], TrackerConfig())
     session.step(clip.frames[1])
     return snapshot_session(session)
 
@@ -44,7 +50,7 @@ def test_a_restored_session_continues_identically(clip, tracker):
         encoded(frame[..., 1].astype(np.uint16) + 9000 + 20 * index, ".png")
         for index, frame in enumerate(clip.frames)
     ]
-    original = Session.open(files[0], [clip.box], Recipe(tracker, seed=7))
+    original = Session.open(files[0], [clip.box], TrackerConfig(tracker, seed=7))
     for file in files[1:10]:
         original.step(file)
     restored = restore_session(snapshot_session(original))
@@ -96,8 +102,8 @@ def test_a_default_that_has_grown_too_costly_stops_only_new_targets(snapshot, cl
     assert session.step(clip.frames[2]).targets[0].box == expected
 
 
-def test_a_costly_tracker_cannot_hide_behind_a_cheap_recipe(clip):
-    session = Session.open(clip.frames[0], [clip.box], Recipe(params={"search_reach": 2.5}))
+def test_a_costly_tracker_cannot_hide_behind_a_cheap_config(clip):
+    session = Session.open(clip.frames[0], [clip.box], TrackerConfig(params={"search_reach": 2.5}))
     disguised = altered(snapshot_session(session), ["recipe", "params"], {})
     with pytest.raises(KeepsightError, match="MAX_COST"):
         restore_session(disguised, Limits(max_cost=1.2))
@@ -105,7 +111,7 @@ def test_a_costly_tracker_cannot_hide_behind_a_cheap_recipe(clip):
 
 def test_the_largest_header_that_a_session_makes_is_restored(clip):
     header = Header(seq=MAX_SEQ - 10**6, set={chr(n + 1) * 64: clip.box for n in range(4)})
-    session = Session.open(clip.frames[0], [], Recipe(), header=header)
+    session = Session.open(clip.frames[0], [], TrackerConfig(), header=header)
     for frame in clip.frames[1:18]:
         seq = session.seq + 20_000
         session.step(frame, Header(seq=seq), dropped=range(session.seq + 1, seq))

@@ -12,10 +12,10 @@ from keepsight import catalog
 from keepsight.association import lifecycle, update
 from keepsight.association.history import Moment, picture_of, picture_size
 from keepsight.association.matching import Sighting, sightings_of
-from keepsight.association.member import MAX_ID_LENGTH, Member
 from keepsight.association.roster import Changes, Roster
 from keepsight.association.scene import Scene
 from keepsight.association.settings import split_settings
+from keepsight.association.track import MAX_ID_LENGTH, Track
 from keepsight.detections import Detections
 from keepsight.errors import (
     DetectionsError,
@@ -101,8 +101,8 @@ class MultiTracker:
     def report(self, kind: Callable[[str, Box, float, float, Status, str | None], T]) -> list[T]:
         """`targets`, as any type that has their fields."""
         targets = []
-        for member in self.scene.members.values():
-            state, status = member.tracker.state, lifecycle.status_of(member, self.settings)
+        for track in self.scene.tracks.values():
+            state, status = track.tracker.state, lifecycle.status_of(track, self.settings)
             box, angle, confidence = (
                 state.box_of(state.pose),
                 degrees(state.pose.angle),
@@ -110,7 +110,7 @@ class MultiTracker:
             )
             if state.tracking and status is not Status.TRACKING:
                 confidence = min(confidence, lifecycle.DOUBTED)
-            targets.append(kind(member.id, box, angle, confidence, status, member.record.label))
+            targets.append(kind(track.id, box, angle, confidence, status, track.record.label))
         return targets
 
     @property
@@ -158,21 +158,21 @@ class MultiTracker:
         """
         scene, elapsed = self.scene, min(seq - self.scene.seq, MAX_COUNT)
         if isinstance(frame, list):
-            members = scene.members.values()
-            sources = [source_of(each.tracker, elapsed, frame, exact) for each in members]
+            tracks = scene.tracks.values()
+            sources = [source_of(each.tracker, elapsed, frame, exact) for each in tracks]
             whole = frame[0]
             if self._keeps_pictures:
                 whole = Part(Window(0, 0, *size), overview(frame, self._picture_window()))
         else:
-            sources, whole = [(frame, frame)] * len(scene.members), frame
+            sources, whole = [(frame, frame)] * len(scene.tracks), frame
         sightings = [] if detections is None else self._sightings(detections, seq, size)
         prepared = self._roster.prepare(scene, whole.pixels, changes) if changes else None
 
         # Nothing can be refused from here on.
         scene.begin(seq, size)
-        update.track(scene, sources, elapsed)
+        update.advance(scene, sources, elapsed)
         placed = self._roster.apply(scene, prepared) if prepared else []  # afterwards, as `amend`
-        scene.uses_detector |= detections is not None or not (scene.history or scene.members)
+        scene.uses_detector |= detections is not None or not (scene.history or scene.tracks)
         picture = picture_of(whole.pixels) if self._keeps_pictures else None
         scene.history.keep(Moment(seq, size, {}, picture), self.settings.max_lateness)
         if detections is not None:
@@ -192,7 +192,7 @@ class MultiTracker:
         changes = {
             name: box
             for name, box in _checked_changes(set).items()
-            if box is not None or name in scene.members
+            if box is not None or name in scene.tracks
         }
         self._check_started()
         parts = self._checked_parts(frame, origin, changes, detections)
@@ -226,12 +226,12 @@ class MultiTracker:
         """`window` and `windows` at once."""
         scene, around = self.scene, None
         windows = []
-        if self._keeps_pictures or not scene.members:
+        if self._keeps_pictures or not scene.tracks:
             around = Window(0, 0, *scene.size)
             if scene.seq >= 0:
                 windows.append(self._picture_window())
-        for member in scene.members.values():
-            window, wide, close = member.tracker.windows(elapsed)
+        for track in scene.tracks.values():
+            window, wide, close = track.tracker.windows(elapsed)
             around = around.union(window) if around else window
             windows += (wide, close) if close else (wide,)
         return cast(Window, around), windows
@@ -239,23 +239,23 @@ class MultiTracker:
     def snapshot(self) -> bytes:
         """All of its state, for `MultiTracker.restore`."""
         given = dict(self.params) | dict(self.settings)
-        recipe = snapshot.Recipe(
+        config = snapshot.TrackerConfig(
             self.name,
             self.preset,
             self.seed,
             self.max_targets,
             {key: given[key] for key in self._given},
         )
-        return snapshot.write(recipe, self.scene)
+        return snapshot.write(config, self.scene)
 
     @classmethod
     def restore(cls, data: bytes, *, max_targets: int | None = None) -> Self:
         """It goes on as the original would. `max_targets` replaces the original's limit."""
-        recipe, scene = snapshot.read(data, max_targets)
+        config, scene = snapshot.read(data, max_targets)
         try:
-            limit = max_targets or recipe.max_targets
+            limit = max_targets or config.max_targets
             restored = cls.configured(
-                recipe.tracker, recipe.preset, recipe.seed, limit, recipe.params
+                config.tracker, config.preset, config.seed, limit, config.params
             )
         except ParameterError as error:
             raise SnapshotError(f"snapshot has invalid tracker settings: {error}") from None
@@ -274,7 +274,7 @@ class MultiTracker:
         whole: Part,
         detections: Detections,
         sightings: list[Sighting],
-        placed: list[Member],
+        placed: list[Track],
     ) -> None:
         matched, unmatched = update.detect(self.scene, whole, detections, sightings, placed)
         newcomers = [each for each in unmatched if each.score >= self.settings.start_score]

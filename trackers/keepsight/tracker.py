@@ -104,7 +104,7 @@ class Tracker:
             preset=self.preset,
             seed=self.seed,
             params=self.params.model_dump(),
-            track=snapshot.Track.of(self._started()),
+            track=snapshot.StoredState.of(self._started()),
             arrays=snapshot.layout(self.model.store),
         )
         return snapshot.write(header, self.model.store)

@@ -12,7 +12,7 @@ from keepsight.errors import ParameterError, explain
 from keepsight_service.protocol import Code, Mode, ServiceError
 from keepsight_service.protocol.boxes import parse_box
 from keepsight_service.protocol.envelope import Seq
-from keepsight_service.sessions import Recipe
+from keepsight_service.sessions import TrackerConfig
 
 Query = TypeVar("Query", bound=BaseModel)
 
@@ -25,9 +25,9 @@ class OpenQuery(BaseModel):
         description="`x,y,width,height` in pixels. Repeat it for more targets.",
         examples=[["111,98,25,101"]],
     )
-    tracker: str = Field(default=Recipe.tracker, examples=["fssl-ct", "sparse-pf"])
-    preset: str = Field(default=Recipe.preset, examples=["robust", "paper"])
-    seed: int = Field(default=Recipe.seed, ge=0, lt=2**63)
+    tracker: str = Field(default=TrackerConfig.tracker, examples=["fssl-ct", "sparse-pf"])
+    preset: str = Field(default=TrackerConfig.preset, examples=["robust", "paper"])
+    seed: int = Field(default=TrackerConfig.seed, ge=0, lt=2**63)
     params: str = Field(
         default="{}", description="A JSON object of parameters; `GET /v1/trackers` lists them."
     )
@@ -35,14 +35,14 @@ class OpenQuery(BaseModel):
     def boxes(self) -> list[Box]:
         return [parse_box(text) for text in self.box]
 
-    def recipe(self) -> Recipe:
+    def config(self) -> TrackerConfig:
         try:
             params = json.loads(self.params)
         except (ValueError, RecursionError):
             params = None
         if not isinstance(params, dict):
             raise ParameterError(f"params must be a JSON object, not {reprlib.repr(self.params)}")
-        return Recipe(self.tracker, self.preset, self.seed, params)
+        return TrackerConfig(self.tracker, self.preset, self.seed, params)
 
 
 class OpenStreamQuery(OpenQuery):

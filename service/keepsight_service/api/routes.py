@@ -66,10 +66,10 @@ async def track_frame(request: Request, id: str) -> Response:
 @api.post("/sessions", status_code=201, response_model=SessionInfo, openapi_extra=_FRAME)
 async def open_session(request: Request, query: Annotated[OpenQuery, Query()]) -> Response:
     """Open a session on its first frame."""
-    service, boxes, recipe = _service(request), query.boxes(), query.recipe()
+    service, boxes, config = _service(request), query.boxes(), query.config()
     service.sessions.check_room(len(boxes))
     async with upload(request, service, "frame") as frame:
-        entry = await service.sessions.open(unpack(frame), boxes, recipe, perf_counter())
+        entry = await service.sessions.open(unpack(frame), boxes, config, perf_counter())
     return _created(entry)
 
 

@@ -45,7 +45,7 @@ class Stream(Endpoint):
     async def open_session(self) -> None:
         query = parse_query(OpenStreamQuery, self._websocket.query_params)
         boxes = query.boxes()  # a mistake in the query is told at once, as no frame can mend it
-        query.recipe().check(self._service.settings)
+        query.config().check(self._service.settings)
         self._service.sessions.check_room(len(boxes))
         with closing(Inbox(self._protocol)) as inbox:
             while isinstance(entry := await self._try_opening(inbox, query), ErrorMessage):
@@ -61,8 +61,8 @@ class Stream(Endpoint):
             raise ServiceError(Code.REQUEST_TIMEOUT, "no first frame came in time") from None
         try:
             if not (refusal := arrival.refusal):
-                sessions, boxes, recipe = self._service.sessions, query.boxes(), query.recipe()
-                return await sessions.open(arrival.envelope, boxes, recipe, arrival.at)
+                sessions, boxes, config = self._service.sessions, query.boxes(), query.config()
+                return await sessions.open(arrival.envelope, boxes, config, arrival.at)
         except KeepsightError as error:
             refusal = error.with_traceback(None)
         finally:

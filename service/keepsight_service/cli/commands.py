@@ -143,15 +143,15 @@ def track(
     Prints one JSON result a frame. Ctrl-C stops, and leaves every output valid.
     """
     from keepsight_service.cli import marks, track
-    from keepsight_service.sessions import Recipe
+    from keepsight_service.sessions import TrackerConfig
 
     if not (box or detections):
         raise typer.BadParameter("give a target, or --detections", param_hint="--box")
-    recipe = Recipe(tracker, preset, seed, parse_params(param))
+    config = TrackerConfig(tracker, preset, seed, parse_params(param))
     track.track(
         source,
         marks.parse_marks(box or [], start, end),
-        recipe,
+        config,
         track.Reading(start, end, mode, reconnect_seconds),
         detections=detections,
         form=form,
@@ -206,12 +206,12 @@ def evaluate(
 ) -> None:
     """Score a tracker by OTB's one-pass evaluation, or by MOTChallenge's measures."""
     from keepsight_service.cli import evaluate
-    from keepsight_service.sessions import Recipe
+    from keepsight_service.sessions import TrackerConfig
 
-    recipe = Recipe(tracker, preset, seed, parse_params(param))
+    config = TrackerConfig(tracker, preset, seed, parse_params(param))
     evaluate.evaluate(
         folder,
-        recipe,
+        config,
         range(seed, seed + seeds),
         results=parse_results(results),
         jobs=jobs,

@@ -12,7 +12,7 @@ from keepsight import Box, Detections
 from keepsight.media.base import Frame, Source, TimedFrame
 from keepsight_service.cli import terminal
 from keepsight_service.protocol import FrameResult, Header
-from keepsight_service.sessions import Limits, Recipe, Session
+from keepsight_service.sessions import Limits, Session, TrackerConfig
 
 if TYPE_CHECKING:
     from keepsight_service.client.sync import Pipeline
@@ -46,9 +46,9 @@ class Engine(Protocol):
 class InProcess:
     depth = 1
 
-    def __init__(self, recipe: Recipe) -> None:
-        recipe.check(_OWN_LIMITS)
-        self._recipe = recipe
+    def __init__(self, config: TrackerConfig) -> None:
+        config.check(_OWN_LIMITS)
+        self._config = config
         self._session: Session | None = None
 
     def prepare(self) -> None:
@@ -69,7 +69,7 @@ class InProcess:
             result = self._session.step(pixels, header)
         else:
             self._session = Session.open(
-                pixels, [], self._recipe, header=header, limits=_OWN_LIMITS
+                pixels, [], self._config, header=header, limits=_OWN_LIMITS
             )
             result = self._session.results[-1]
         return lambda: result
@@ -80,7 +80,7 @@ class OnServer:
 
     def __init__(
         self,
-        recipe: Recipe,
+        config: TrackerConfig,
         source: Source,
         url: str,
         api_key: str | None,
@@ -89,7 +89,7 @@ class OnServer:
     ) -> None:
         from keepsight_service import client  # not worth its import time in process
 
-        self._recipe, self._stack, self._announce = recipe, stack, announce
+        self._config, self._stack, self._announce = config, stack, announce
         self._client = stack.enter_context(client.Client(url, api_key))
         self._source = source
         self._pipeline: Pipeline | None = None
@@ -116,7 +116,7 @@ class OnServer:
             seq = frame.number - self._first
             pipeline.send(frames.Frame(pixels, seq, frame.time, boxes or None, detections))
             return cache(lambda: self._renumbered(pipeline.receive()))
-        session = self._client.open(pixels, boxes, detections=detections, **vars(self._recipe))
+        session = self._client.open(pixels, boxes, detections=detections, **vars(self._config))
         self._pipeline = sync.Pipeline(self._stack.enter_context(session), self.depth)
         self._first = frame.number
         self._announce(session.id)

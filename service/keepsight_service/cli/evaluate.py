@@ -23,7 +23,7 @@ from keepsight.media.sources import Frame
 from keepsight_service.cli import identities, terminal
 from keepsight_service.cli.evaluate_tables import print_tables
 from keepsight_service.resources.workers import available_cores
-from keepsight_service.sessions import Recipe
+from keepsight_service.sessions import TrackerConfig
 
 
 class _AbandonedError(Exception):
@@ -32,7 +32,7 @@ class _AbandonedError(Exception):
 
 def evaluate(
     folder: Path,
-    recipe: Recipe,
+    config: TrackerConfig,
     seeds: range,
     *,
     results: dict[str, Path],
@@ -43,7 +43,7 @@ def evaluate(
     """`results` has other trackers' result files, by the name to give each tracker."""
     sequences, crowds = _load(folder)
     # Mistakes are told before the wait.
-    recipe.create_multi(1)
+    config.create_multi(1)
     if plots and not sequences:
         raise KeepsightError("--plots draws single targets' curves, and these folders have none")
     # With both kinds of truth, other trackers' results are taken to be for the single targets.
@@ -61,17 +61,17 @@ def evaluate(
         keepsight.warm_up()
     with terminal.finishing_on_interrupt() as stop:
         jobs = jobs or available_cores()
-        runs = _run_all(sequences, recipe, seeds, jobs, stop) if sequences else []
-        scores = identities.run_all(crowds, recipe, seeds, jobs, stop) if crowds else {}
+        runs = _run_all(sequences, config, seeds, jobs, stop) if sequences else []
+        scores = identities.run_all(crowds, config, seeds, jobs, stop) if crowds else {}
         if not (runs or scores):
             return
         done = {run.target for run in runs}
         others = {name: [run for run in own if run.target in done] for name, own in others.items()}
         wanted = sum(len(each.truths) for each in sequences) + len(crowds)
         report: dict[str, Any] = {
-            "tracker": recipe.tracker,
-            "preset": recipe.preset,
-            "params": recipe.params,
+            "tracker": config.tracker,
+            "preset": config.preset,
+            "params": config.params,
             "seeds": list(seeds),
             "complete": len(done) + len(scores) == wanted,
         }
@@ -91,7 +91,7 @@ def evaluate(
         if plots and runs:
             from keepsight.evaluation.plots import save_plots  # matplotlib is slow to import
 
-            curves = {f"{recipe.tracker} ({recipe.preset})": runs} | others
+            curves = {f"{config.tracker} ({config.preset})": runs} | others
             means = {name: mean_score(run.score for run in own) for name, own in curves.items()}
             save_plots(means, plots)
 
@@ -108,11 +108,11 @@ def _load(root: Path) -> tuple[list[Sequence], list[MotSequence]]:
 
 
 def _run_all(
-    sequences: list[Sequence], recipe: Recipe, seeds: range, jobs: int, stop: threading.Event
+    sequences: list[Sequence], config: TrackerConfig, seeds: range, jobs: int, stop: threading.Event
 ) -> list[Run]:
     """The runs of the sequences that were finished before `stop` was set."""
-    name = f"{recipe.tracker} {recipe.preset}"
-    trackers = {name: lambda seed: replace(recipe, seed=seed).create()}
+    name = f"{config.tracker} {config.preset}"
+    trackers = {name: lambda seed: replace(config, seed=seed).create()}
 
     def frames(sequence: Sequence, advance: Callable[[], None]) -> Iterator[Frame]:
         for frame in sequence:

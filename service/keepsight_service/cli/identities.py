@@ -13,7 +13,7 @@ from keepsight import KeepsightError
 from keepsight.evaluation.identities import IdentityScores
 from keepsight.evaluation.mot import MotSequence, follow
 from keepsight_service.cli import terminal
-from keepsight_service.sessions import Recipe
+from keepsight_service.sessions import TrackerConfig
 
 Scores = dict[str, list[IdentityScores]]
 """By sequence, for each seed."""
@@ -22,14 +22,18 @@ _MAX_TARGETS = 1000
 
 
 def run_all(
-    sequences: list[MotSequence], recipe: Recipe, seeds: range, jobs: int, stop: threading.Event
+    sequences: list[MotSequence],
+    config: TrackerConfig,
+    seeds: range,
+    jobs: int,
+    stop: threading.Event,
 ) -> Scores:
     """Of the sequences that were finished before `stop` was set."""
 
     def run(sequence: MotSequence, advance: Callable[[], None]) -> list[IdentityScores]:
         scores = []
         for seed in seeds:
-            tracker, results = replace(recipe, seed=seed).create_multi(_MAX_TARGETS), []
+            tracker, results = replace(config, seed=seed).create_multi(_MAX_TARGETS), []
             for boxes in follow(tracker, sequence.source, sequence.detections):
                 if stop.is_set():
                     return []

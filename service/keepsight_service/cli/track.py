@@ -26,7 +26,7 @@ from keepsight_service.cli.marks import Marks
 from keepsight_service.cli.outputs import check_outputs, choose_format, open_writer, result_files
 from keepsight_service.protocol import FrameResult, Mode, Timing
 from keepsight_service.resources.machine import available_memory, reuse_freed_memory
-from keepsight_service.sessions import Recipe
+from keepsight_service.sessions import TrackerConfig
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class _Tracked(NamedTuple):
 def track(
     location: str,
     marks: Marks,
-    recipe: Recipe,
+    config: TrackerConfig,
     reading: Reading,
     *,
     detections: Path | None,
@@ -74,9 +74,9 @@ def track(
 
     with ExitStack() as stack:
         engine: Engine = (
-            InProcess(recipe)
+            InProcess(config)
             if not server
-            else OnServer(recipe, source, server, api_key, stack, announce)
+            else OnServer(config, source, server, api_key, stack, announce)
         )
         frames = _start(source, marks, detected, reading, engine, stop, stack)
         steps = _ahead(_track(source, frames, marks, detected, engine, stop), engine.depth)

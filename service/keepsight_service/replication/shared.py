@@ -20,8 +20,8 @@ from keepsight_service.replication.store import (
     Standing,
     Store,
 )
-from keepsight_service.resources.memory import Budget
-from keepsight_service.resources.workers import QUICK_SECONDS, Cost, Workers
+from keepsight_service.resources.admission import Resources
+from keepsight_service.resources.workers import QUICK_SECONDS, Cost
 from keepsight_service.sessions import costs
 from keepsight_service.sessions.feeds import Feed, results_from
 from keepsight_service.sessions.limits import Limits
@@ -67,8 +67,7 @@ class _Ownership:
 class SharedRegistry(Registry):
     def __init__(
         self,
-        workers: Workers,
-        budget: Budget,
+        resources: Resources,
         limits: Limits,
         store: Store,
         *,
@@ -76,9 +75,7 @@ class SharedRegistry(Registry):
         idle_seconds: float,
         checkpoint_seconds: float,
     ) -> None:
-        super().__init__(
-            workers, budget, limits, max_sessions=max_sessions, idle_seconds=idle_seconds
-        )
+        super().__init__(resources, limits, max_sessions=max_sessions, idle_seconds=idle_seconds)
         self._store = store
         self._relay = Relay(store, self.entries, self.feeds)
         self._checkpoint_seconds = checkpoint_seconds
@@ -126,7 +123,7 @@ class SharedRegistry(Registry):
     async def snapshot(self, session_id: str) -> bytes:
         if await self._get_owned(session_id):
             return await super().snapshot(session_id)
-        with self._budget.buffers.claim(2 * await self._measure(session_id)):
+        with self._resources.admit("buffers", 2 * await self._measure(session_id)):
             return (await self._fetch(session_id, "save")).data
 
     async def step(
@@ -254,11 +251,11 @@ class SharedRegistry(Registry):
         """A session from Redis, with its epoch. Room is found before its owner is disturbed."""
         size = await self._measure(session_id)
         kept = size if request == "release" else 0
-        with self._budget.sessions.claim(kept), self._budget.buffers.claim(2 * size):
+        with self._resources.admit("sessions", kept), self._resources.admit("buffers", 2 * size):
             epoch, data = await self._fetch(session_id, request)
             try:
                 cost = costs.restoring_cost(len(data))
-                return epoch, await self._workers.run(
+                return epoch, await self._resources.run(
                     lambda: restore_session(data, self._limits), cost
                 )
             except KeepsightError:
@@ -319,7 +316,7 @@ class SharedRegistry(Registry):
             return CLOSED
         owned, began = self._owned[entry], monotonic()
         owned.known_to_redis = True
-        with self._budget.buffers.claim() as in_transit:
+        with self._resources.admit("buffers") as in_transit:
             in_transit.force(2 * len(data))
             try:
                 standing = await self._store.save(entry.id, owned.epoch, seq, data, request)

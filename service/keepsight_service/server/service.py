@@ -11,6 +11,7 @@ from keepsight_service.api.metrics import Metrics
 from keepsight_service.protocol import Code, Envelope, FrameResult, ServiceError
 from keepsight_service.replication.shared import SharedRegistry
 from keepsight_service.replication.store import Store
+from keepsight_service.resources.admission import Resources
 from keepsight_service.resources.memory import MIB, Budget
 from keepsight_service.resources.workers import Cost, Workers, available_cores
 from keepsight_service.server.settings import Settings
@@ -34,7 +35,8 @@ class Service:
         self.worker_count = settings.workers or available_cores()
         self._workers = Workers(self.worker_count, budget)
         self.connections = Connections(budget, settings.max_connections)
-        self.sessions, store = _make_registry(settings, self._workers, budget)
+        self.resources = Resources(budget, self._workers)
+        self.sessions, store = _make_registry(settings, self.resources)
         self.metrics = Metrics(self.sessions, self.connections, store)
 
     async def start(self) -> None:
@@ -94,16 +96,13 @@ class Service:
         )
 
 
-def _make_registry(
-    settings: Settings, workers: Workers, budget: Budget
-) -> tuple[Registry, Store | None]:
+def _make_registry(settings: Settings, resources: Resources) -> tuple[Registry, Store | None]:
     most, idle = settings.max_sessions, settings.idle_seconds
     if not settings.redis:
-        return Registry(workers, budget, settings, max_sessions=most, idle_seconds=idle), None
+        return Registry(resources, settings, max_sessions=most, idle_seconds=idle), None
     store = Store(settings.redis.get_secret_value(), lifetime_seconds=idle)
     registry = SharedRegistry(
-        workers,
-        budget,
+        resources,
         settings,
         store,
         max_sessions=most,

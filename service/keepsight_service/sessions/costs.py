@@ -5,11 +5,12 @@ from keepsight.association.settings import MAX_LATENESS
 from keepsight.media.images import jpeg
 from keepsight.media.images.decoding import PixelLimitError
 from keepsight_service.protocol import Envelope, Header
-from keepsight_service.resources.memory import MIB, Budget
+from keepsight_service.resources.admission import Resources
+from keepsight_service.resources.memory import MIB
 from keepsight_service.resources.workers import Cost
 from keepsight_service.sessions.limits import Limits
 from keepsight_service.sessions.pixels import reading_cost
-from keepsight_service.sessions.session import Recipe, Session
+from keepsight_service.sessions.session import Session, TrackerConfig
 
 TARGET_BYTES = 384 * 1024
 """A tracker with any `params`, and its part of the results that its session keeps."""
@@ -54,15 +55,15 @@ def session_bytes(session: Session) -> int:
 def tracker_bytes(session: Session) -> int:
     """The pictures for late detections count from the first, so that no later frame is refused."""
     scene = session.tracker.scene
-    return bytes_for(len(scene.members), _pictures(session) if scene.uses_detector else 0)
+    return bytes_for(len(scene.tracks), _pictures(session) if scene.uses_detector else 0)
 
 
 def tracker_bytes_after(session: Session, header: Header) -> int:
     """The most that it can take once it has tracked a frame."""
     scene = session.tracker.scene
-    added = sum(name not in scene.members for name in _started(header)) + _detected(header)
-    removed = sum(box is None and name in scene.members for name, box in (header.set or {}).items())
-    targets = min(len(scene.members) + added - removed, session.limits.max_targets)
+    added = sum(name not in scene.tracks for name in _started(header)) + _detected(header)
+    removed = sum(box is None and name in scene.tracks for name, box in (header.set or {}).items())
+    targets = min(len(scene.tracks) + added - removed, session.limits.max_targets)
     return bytes_for(targets, _pictures(session) if scene.uses_detector or header.detections else 0)
 
 
@@ -74,8 +75,8 @@ def opening_bytes(header: Header, targets: int) -> int:
     return bytes_for(targets, MAX_LATENESS + 1 if header.detections else 0)
 
 
-def opening_cost(envelope: Envelope, targets: int, recipe: Recipe, limits: Limits) -> Cost:
-    weight = min(recipe.cost, limits.max_cost)  # past a limit, the job only refuses
+def opening_cost(envelope: Envelope, targets: int, config: TrackerConfig, limits: Limits) -> Cost:
+    weight = min(config.cost, limits.max_cost)  # past a limit, the job only refuses
     seconds, memory = reading_cost(envelope, limits.max_pixels)
     return Cost(seconds + targets * weight * _START_SECONDS, memory + int(weight * _SCRATCH_BYTES))
 
@@ -83,7 +84,7 @@ def opening_cost(envelope: Envelope, targets: int, recipe: Recipe, limits: Limit
 def step_cost(
     envelope: Envelope, session: Session, reading: ReadingCosts, recent_seconds: float
 ) -> Cost:
-    trackers, limits = session.tracker.scene.members, session.limits
+    trackers, limits = session.tracker.scene.tracks, session.limits
     weight = next(iter(trackers.values())).tracker.cost if trackers else 1
     seconds, memory = reading.of(envelope, session.layouts, limits.max_pixels)
     seconds += len(trackers) * weight * _UPDATE_SECONDS
@@ -105,12 +106,12 @@ def restoring_cost(size: int) -> Cost:
     return Cost(size * 1e-8, 6 * size + 16 * min(size, 4 * MIB))
 
 
-def check_frame_fits(envelope: Envelope, cost: Cost, budget: Budget) -> None:
+def check_frame_fits(envelope: Envelope, cost: Cost, resources: Resources) -> None:
     """Unlike a server that is busy, this is not worth another try."""
-    if not budget.could_hold(needed := len(envelope.payload) + cost.memory):
+    if not resources.could_hold(needed := len(envelope.payload) + cost.memory):
         raise PixelLimitError(
             f"the frame takes {needed // MIB:,} MiB to decode, too much of this server's "
-            f"{budget.limit // MIB:,} MiB; scale it down, or give the server more memory"
+            f"{resources.limit // MIB:,} MiB; scale it down, or give the server more memory"
         )
 
 

@@ -17,12 +17,13 @@ from keepsight_service.protocol import (
     ServiceError,
     SessionInfo,
 )
-from keepsight_service.resources.memory import Budget, Claim
-from keepsight_service.resources.workers import Account, Cost, Workers
+from keepsight_service.resources.admission import Resources
+from keepsight_service.resources.memory import Claim
+from keepsight_service.resources.workers import Account, Cost
 from keepsight_service.sessions import costs
 from keepsight_service.sessions.feeds import Feed, Watcher
 from keepsight_service.sessions.limits import Limits
-from keepsight_service.sessions.session import Recipe, Session
+from keepsight_service.sessions.session import Session, TrackerConfig
 from keepsight_service.sessions.snapshot import restore_session, snapshot_session
 
 logger = logging.getLogger(__name__)
@@ -68,8 +69,7 @@ class Registry:
 
     def __init__(
         self,
-        workers: Workers,
-        budget: Budget,
+        resources: Resources,
         limits: Limits,
         *,
         max_sessions: int,
@@ -77,8 +77,7 @@ class Registry:
     ) -> None:
         self.entries: dict[str, Entry] = {}
         self.feeds: dict[str, Feed] = {}
-        self._workers = workers
-        self._budget = budget
+        self._resources = resources
         self._limits = limits
         self._max_sessions = max_sessions
         self._idle_seconds = idle_seconds
@@ -92,15 +91,15 @@ class Registry:
         return 0
 
     async def open(
-        self, envelope: Envelope, boxes: Sequence[Box], recipe: Recipe, received: float
+        self, envelope: Envelope, boxes: Sequence[Box], config: TrackerConfig, received: float
     ) -> Entry:
         header, limits = envelope.header, self._limits
         targets = costs.opening_targets(header, len(boxes), limits)
-        cost = costs.opening_cost(envelope, targets, recipe, limits)
-        costs.check_frame_fits(envelope, cost, self._budget)
+        cost = costs.opening_cost(envelope, targets, config, limits)
+        costs.check_frame_fits(envelope, cost, self._resources)
         return await self._add(
             lambda: Session.open(
-                envelope.payload, boxes, recipe, header=header, limits=limits, received=received
+                envelope.payload, boxes, config, header=header, limits=limits, received=received
             ),
             cost,
             costs.opening_bytes(header, targets),
@@ -180,7 +179,7 @@ class Registry:
     def check_room(self, targets: int = 0) -> None:
         """Raises `server_full` if a session could not open now."""
         targets = min(targets, self._limits.max_targets)
-        self._budget.sessions.claim(costs.bytes_for(targets)).release()
+        self._resources.admit("sessions", costs.bytes_for(targets)).release()
         if len(self.entries) >= self._max_sessions:
             raise ServiceError(
                 Code.SERVER_FULL,
@@ -190,14 +189,14 @@ class Registry:
 
     async def _add(self, make: Callable[[], Session], cost: Cost, expected_bytes: int) -> Entry:
         self.check_room()
-        with self._budget.sessions.claim(expected_bytes):
-            session = await self._workers.run(make, cost)
+        with self._resources.admit("sessions", expected_bytes):
+            session = await self._resources.run(make, cost)
         entry = self._keep(secrets.token_hex(16), session)
         logger.info(
             "session opened",
             extra={
                 "session": entry.label,
-                "tracker": session.recipe.tracker,
+                "tracker": session.config.tracker,
                 "targets": len(session.trackers),
             },
         )
@@ -205,7 +204,7 @@ class Registry:
 
     def _keep(self, session_id: str, session: Session) -> Entry:
         self.check_room()
-        memory = self._budget.sessions.claim(costs.session_bytes(session))
+        memory = self._resources.admit("sessions", costs.session_bytes(session))
         entry = self.entries[session_id] = Entry(session_id, session, memory)
         return entry
 
@@ -214,12 +213,12 @@ class Registry:
     ) -> FrameResult:
         session, header = entry.session, envelope.header
         cost = costs.step_cost(envelope, session, entry.reading, entry.frame_seconds)
-        costs.check_frame_fits(envelope, cost, self._budget)
+        costs.check_frame_fits(envelope, cost, self._resources)
         if header.changes_targets:
             growth = costs.tracker_bytes_after(session, header) - costs.tracker_bytes(session)
             entry.memory.resize(entry.memory.size + max(growth, 0))
         try:
-            return await self._workers.run(
+            return await self._resources.run(
                 lambda: session.step(envelope.payload, header, received=received, dropped=dropped),
                 cost,
                 entry.account,
@@ -237,7 +236,9 @@ class Registry:
 
     async def _snapshot(self, entry: Entry) -> bytes:
         cost = costs.snapshot_cost(entry.session)
-        return await self._workers.run(lambda: snapshot_session(entry.session), cost, entry.account)
+        return await self._resources.run(
+            lambda: snapshot_session(entry.session), cost, entry.account
+        )
 
     async def _end(self, entry: Entry, reason: ServiceError) -> None:
         async with entry.lock:

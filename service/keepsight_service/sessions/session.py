@@ -36,7 +36,7 @@ _UNCHANGED = nullcontext()
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrackerConfig:
     """How a session makes the tracker of each target."""
 
     tracker: str = "fssl-ct"
@@ -65,7 +65,7 @@ class Recipe:
 class Session:
     """Used by one thread at a time. A call that raises a KeepsightError changes nothing."""
 
-    recipe: Recipe
+    config: TrackerConfig
     limits: Limits
     tracker: MultiTracker
     levels: Levels | None = None
@@ -77,20 +77,20 @@ class Session:
         cls,
         image: Image,
         boxes: Iterable[Sequence[float]],
-        recipe: Recipe,
+        config: TrackerConfig,
         *,
         header: Header = NO_HEADER,
         limits: Limits = DEFAULT_LIMITS,
         received: float | None = None,
     ) -> Self:
         """Start on a first frame. `boxes` get the ids "0", "1"…; `header.set` adds named ones."""
-        recipe.check(limits)
+        config.check(limits)
         changes = {str(index): box for index, box in enumerate(boxes)} | (header.set or {})
         if not changes and header.detections is None:
             raise BoxError("a session needs a target or detections: give box=x,y,width,height")
         if header.origin or header.parts:
             raise WindowError("the first frame must be whole: send it without origin or parts")
-        session = cls(recipe, limits, recipe.create_multi(limits.max_targets))
+        session = cls(config, limits, config.create_multi(limits.max_targets))
         session._advance(image, header, header.seq or 0, 1, changes, received, ())
         return session
 
@@ -104,7 +104,7 @@ class Session:
 
     @property
     def trackers(self) -> dict[str, "keepsight.Tracker"]:
-        return {name: member.tracker for name, member in self.tracker.scene.members.items()}
+        return {name: track.tracker for name, track in self.tracker.scene.tracks.items()}
 
     def step(
         self,
@@ -142,10 +142,10 @@ class Session:
         last = self.results[-1]
         return SessionInfo(
             id=session_id,
-            tracker=self.recipe.tracker,
-            preset=self.recipe.preset,
-            seed=self.recipe.seed,
-            params=dict(self.recipe.params),
+            tracker=self.config.tracker,
+            preset=self.config.preset,
+            seed=self.config.seed,
+            params=dict(self.config.params),
             width=self.size.width,
             height=self.size.height,
             seq=last.seq,

@@ -9,15 +9,15 @@ from keepsight import MultiTracker, Size
 from keepsight.errors import ParameterError, SnapshotError, TooManyTargetsError
 from keepsight.media.images.decoding import Levels, check_pixels
 from keepsight.snapshots.container import seal, unseal
-from keepsight.snapshots.scene import check_members, of_trackers
+from keepsight.snapshots.scene import check_tracks, of_trackers
 from keepsight_service.protocol import FrameResult
 from keepsight_service.protocol.envelope import TargetId
 from keepsight_service.protocol.messages import MAX_DROPPED, RESULTS_KEPT
 from keepsight_service.sessions.limits import Limits
 from keepsight_service.sessions.session import (
     DEFAULT_LIMITS,
-    Recipe,
     Session,
+    TrackerConfig,
     check_cost,
     too_many_targets,
 )
@@ -33,9 +33,11 @@ _Level = Annotated[float, Field(ge=-(2**17), le=2**17)]
 
 
 class _Header(BaseModel):
+    """The names of its fields are those of the stored format."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    recipe: Recipe
+    recipe: TrackerConfig
     size: tuple[PositiveInt, PositiveInt]
     levels: tuple[_Level, _Level] | None
     lengths: dict[TargetId, NonNegativeInt] | None = None
@@ -45,7 +47,7 @@ class _Header(BaseModel):
 
 def snapshot_session(session: Session) -> bytes:
     header = _Header.model_construct(
-        recipe=session.recipe,
+        recipe=session.config,
         size=session.size,
         levels=session.levels,
         results=list(session.results),
@@ -60,7 +62,7 @@ def restore_session(data: bytes | memoryview, limits: Limits = DEFAULT_LIMITS) -
     """
     per_result = _RESULT_BYTES + MAX_DROPPED * _SEQ_BYTES + limits.max_targets * _TARGET_BYTES
     header, body = unseal(MAGIC, _Header, data, RESULTS_KEPT * per_result)
-    recipe, size = header.recipe, Size(*header.size)
+    config, size = header.recipe, Size(*header.size)
     check_pixels(size, limits.max_pixels)
     if header.levels and header.levels[1] - header.levels[0] < 1:
         raise SnapshotError("snapshot has 16-bit levels whose white is not above their black")
@@ -72,7 +74,7 @@ def restore_session(data: bytes | memoryview, limits: Limits = DEFAULT_LIMITS) -
         raise too_many_targets(error) from None
     _check_results(header.results, tracker)
 
-    session = Session(recipe, limits, tracker, Levels(*header.levels) if header.levels else None)
+    session = Session(config, limits, tracker, Levels(*header.levels) if header.levels else None)
     for each in session.trackers.values():
         check_cost(each.params.cost, limits)
     if session.size != size:
@@ -85,8 +87,8 @@ def restore_session(data: bytes | memoryview, limits: Limits = DEFAULT_LIMITS) -
 
 
 def _restore_tracker(header: _Header, body: bytes, limits: Limits) -> MultiTracker:
-    recipe = header.recipe
-    tracker = recipe.create_multi(limits.max_targets)
+    config = header.recipe
+    tracker = config.create_multi(limits.max_targets)
     if header.lengths is None:
         tracker.scene = MultiTracker.restore(body, max_targets=limits.max_targets).scene
     elif sum(header.lengths.values()) == len(body):
@@ -97,13 +99,13 @@ def _restore_tracker(header: _Header, body: bytes, limits: Limits) -> MultiTrack
         )
     else:
         raise SnapshotError("snapshot has a body of another length than its header gives")
-    check_members(tracker.scene, recipe.tracker, recipe.preset)
+    check_tracks(tracker.scene, config.tracker, config.preset)
     return tracker
 
 
 def _check_results(results: list[FrameResult], tracker: MultiTracker) -> None:
     ids = [target.id for target in results[-1].targets]
-    if (results[-1].seq, ids) != (tracker.seq, list(tracker.scene.members)):
+    if (results[-1].seq, ids) != (tracker.seq, list(tracker.scene.tracks)):
         raise SnapshotError(
             "snapshot has a last result for another frame or other targets than it holds"
         )

@@ -50,7 +50,7 @@ class HttpProtocol(HttpToolsProtocol):
         self._connection.lose()
         self.pipeline.clear()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         connection = self._connection
         self._progressed = self._discarded = False
         if not connection.admissions:

@@ -26,6 +26,7 @@ _ACCEPTED_A_TURN = 256
 _SERVED_A_TURN = 2
 _PROBES = tuple(f"{verb} {path}".encode() for verb in ("GET", "HEAD") for path in HEALTH_CHECKS)
 _UNSENT_BYTES = 128 * 1024
+_TCP_NOTSENT_LOWAT = 25  # Linux's number; a Python built with old headers has no name for it
 _UNACKNOWLEDGED_SECONDS = 60
 _MOST_IN_SELECT = 500  # on Windows
 
@@ -42,7 +43,7 @@ def listen(host: str, port: int) -> socket.socket:
         deadline_ms = _UNACKNOWLEDGED_SECONDS * 1000
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, deadline_ms)
         # Or the kernel would hold megabytes for such a client, and a container pay for them.
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
+        listener.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
     listener.setblocking(False)
     return listener
 

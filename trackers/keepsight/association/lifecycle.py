@@ -1,8 +1,8 @@
 """What detections do to a target: correct it, confirm it, or let it end."""
 
 from keepsight.association.matching import Sighting
-from keepsight.association.member import Member, counted
 from keepsight.association.settings import Settings
+from keepsight.association.track import Track, counted
 from keepsight.pose import Pose
 from keepsight.result import Status
 from keepsight.target import OVERHANG, TargetState
@@ -16,23 +16,23 @@ GRACE = 10  # frames for which the tracker is trusted, however often the detecto
 DOUBTED = 0.25  # the most confidence that a target has while it is followed in the shadows
 
 
-def correct(member: Member, sighting: Sighting, frame: Part) -> None:
+def correct(track: Track, sighting: Sighting, frame: Part) -> None:
     """Move a target to its detection. It keeps what it has learned."""
-    state, model, pose = member.tracker.state, member.tracker.long_term, sighting.pose
+    state, model, pose = track.tracker.state, track.tracker.long_term, sighting.pose
     last, away = state.pose, state.misses
     iou = 0.0 if away else last.overlap(pose)
     if iou > ASTRAY:
         pose = Pose(*(own + GAIN * (seen - own) for own, seen in zip(last, pose, strict=True)))
-    member.tracker.state = state = _placed(state, pose)
+    track.tracker.state = state = _placed(state, pose)
     if away:
-        member.follow_course(last, away)
+        track.follow_course(last, away)
     if model and iou < AGREED:
         model.correct(frame, state.pose)
 
 
-def count_run(member: Member, sighting: Sighting | None, *, new: bool) -> None:
+def count_run(track: Track, sighting: Sighting | None, *, new: bool) -> None:
     """A run is not `new` if one on the same frame or a later one has been counted."""
-    record = member.record
+    record = track.record
     if sighting is None:
         record.unconfirmed = counted(record.unconfirmed, new)
         return
@@ -42,12 +42,12 @@ def count_run(member: Member, sighting: Sighting | None, *, new: bool) -> None:
         record.label = sighting.label
 
 
-def status_of(member: Member, settings: Settings) -> Status:
+def status_of(track: Track, settings: Settings) -> Status:
     """One that the detector keeps missing is followed in the shadows, as `occluded`.
 
     So is one that is suppressed, unless the detector's last run saw it as an object of its own.
     """
-    record, state, status = member.record, member.tracker.state, Status.TRACKING
+    record, state, status = track.record, track.tracker.state, Status.TRACKING
     if not state.tracking:
         return state.status
     if record.suppressed and (record.unconfirmed or not record.confirmations):
@@ -61,15 +61,15 @@ def status_of(member: Member, settings: Settings) -> Status:
     return Status.OCCLUDED if doubted else status
 
 
-def has_ended(member: Member, settings: Settings) -> bool:
+def has_ended(track: Track, settings: Settings) -> bool:
     """For one that detections started. The caller's own never end."""
-    record, state = member.record, member.tracker.state
+    record, state = track.record, track.tracker.state
     if record.absent > settings.keep_lost:
         return True
     if record.confirmations < 2 and record.unconfirmed >= settings.max_unconfirmed:
         return True
     gone = state.status is Status.LOST and record.unconfirmed > 0
-    return gone and member.expected(state.misses).share_inside(state.frame) < 0.5
+    return gone and track.expected(state.misses).share_inside(state.frame) < 0.5
 
 
 def _placed(state: TargetState, pose: Pose) -> TargetState:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from keepsight.association.assignment import Matrix, assign, overlaps
 from keepsight.association.exclusion import GATE, SAME
 from keepsight.association.history import Moment, carry
-from keepsight.association.member import Member
+from keepsight.association.track import Track
 from keepsight.detections import Detections
 from keepsight.errors import BoxError, DetectionsError
 from keepsight.geometry import Size, checked_box
@@ -52,22 +52,22 @@ def sightings_of(detections: Detections, then: Size, now: Size) -> list[Sighting
 
 
 def match(
-    members: Sequence[Member],
+    tracks: Sequence[Track],
     sightings: Sequence[Sighting],
     moments: Sequence[Moment],
     frame: Part,
-) -> tuple[dict[Member, Sighting], list[Sighting]]:
+) -> tuple[dict[Track, Sighting], list[Sighting]]:
     """Each target's detection, and those left over. All are moved on to the last of `moments`."""
-    matched: dict[Member, Sighting] = {}
+    matched: dict[Track, Sighting] = {}
     then, taken = moments[0].poses, set()
     if len(moments) > 1:
         # A target that was in sight then and now knows best how its detection has moved.
-        seen = [each for each in members if each.id in then and not each.tracker.state.misses]
+        seen = [each for each in tracks if each.id in then and not each.tracker.state.misses]
         ious = overlaps([then[each.id] for each in seen], [each.pose for each in sightings])
         for row, column in assign(_agreeing(seen, sightings) * (ious - SAME)):
-            member, sighting = seen[row], sightings[column]
-            pose = _moved(sighting.pose, then[member.id], member.tracker.state.pose)
-            matched[member] = sighting._replace(pose=pose)
+            track, sighting = seen[row], sightings[column]
+            pose = _moved(sighting.pose, then[track.id], track.tracker.state.pose)
+            matched[track] = sighting._replace(pose=pose)
             taken.add(column)
         rest = [each for column, each in enumerate(sightings) if column not in taken]
         poses = carry([each.pose for each in rest], moments)
@@ -75,7 +75,7 @@ def match(
         sightings = [each for each in sightings if each.pose.share_inside(moments[-1].size) > 0.5]
 
     for gains in (_near, _further_afield):
-        waiting = [member for member in members if member not in matched]
+        waiting = [track for track in tracks if track not in matched]
         if not (waiting and sightings):
             break
         pairs = assign(gains(waiting, sightings, frame))
@@ -97,79 +97,77 @@ def distinct(sightings: Sequence[Sighting], others: Sequence[Sighting]) -> list[
     return [each for row, each in enumerate(sightings) if row not in repeats]
 
 
-def _near(members: Sequence[Member], sightings: Sequence[Sighting], frame: Part) -> Matrix:
+def _near(tracks: Sequence[Track], sightings: Sequence[Sighting], frame: Part) -> Matrix:
     """Targets in sight and hidden ones compete together, since a tracker may have changed objects.
 
     Looks are compared only where overlap leaves a doubt.
     """
-    states = [member.tracker.state for member in members]
+    states = [track.tracker.state for track in tracks]
     hidden, agreeing = (
         np.array([bool(each.misses) for each in states]),
-        _agreeing(members, sightings),
+        _agreeing(tracks, sightings),
     )
     ious = overlaps([state.pose for state in states], [each.pose for each in sightings])
     overlapping = agreeing & (ious > LEAST_OVERLAP) & ~hidden[:, None]
     gains: Matrix = ious * overlapping
     for row in np.flatnonzero(hidden).tolist():
-        gains[row] = _by_course(members[row], sightings, agreeing[row], frame, GATE)
+        gains[row] = _by_course(tracks[row], sightings, agreeing[row], frame, GATE)
         gains[row, gains[row] > 0] += ON_COURSE
     allowed = gains > 0
     contested = overlapping & (allowed.sum(0) + allowed.sum(1, keepdims=True) > 2)
     for row in np.flatnonzero(contested.any(1)).tolist():
         nearest = np.argsort(-gains[row], kind="stable")[: min(contested[row].sum(), CANDIDATES)]
-        looks = np.array([_resemblance(members[row], sightings[i].pose, frame) for i in nearest])
+        looks = np.array([_resemblance(tracks[row], sightings[i].pose, frame) for i in nearest])
         gains[row] = 0
         gains[row, nearest] = np.maximum(looks - LEAST_RESEMBLANCE, 0) + ious[row, nearest] / 2
     return gains
 
 
-def _further_afield(
-    members: Sequence[Member], sightings: Sequence[Sighting], frame: Part
-) -> Matrix:
+def _further_afield(tracks: Sequence[Track], sightings: Sequence[Sighting], frame: Part) -> Matrix:
     """For a tracker that has slipped off its object, or a lost one that has left its course."""
     rows = [
         _by_course(
             each, sightings, agreeing, frame, math.inf if each.tracker.state.misses else GATE
         )
-        for each, agreeing in zip(members, _agreeing(members, sightings), strict=True)
+        for each, agreeing in zip(tracks, _agreeing(tracks, sightings), strict=True)
     ]
     return np.array(rows)
 
 
 def _by_course(
-    member: Member,
+    track: Track,
     sightings: Sequence[Sighting],
     agreeing: NDArray[np.bool_],
     frame: Part,
     gate: float,
 ) -> Matrix:
     """The further from a target's course a detection is, the more it must look like it."""
-    gains, away = np.zeros(len(sightings)), member.tracker.state.misses
+    gains, away = np.zeros(len(sightings)), track.tracker.state.misses
     surprises = [
-        (member.surprise(sightings[column].pose, away), column)
+        (track.surprise(sightings[column].pose, away), column)
         for column in np.flatnonzero(agreeing).tolist()
     ]
     for surprise, column in sorted(surprises)[:CANDIDATES]:
         if surprise < gate:
             doubt = min(surprise / GATE, 1.0) ** 2
             needed = LEAST_RESEMBLANCE + doubt * (SURE_RESEMBLANCE - LEAST_RESEMBLANCE)
-            gains[column] = _resemblance(member, sightings[column].pose, frame) - needed
+            gains[column] = _resemblance(track, sightings[column].pose, frame) - needed
     return gains
 
 
-def _resemblance(member: Member, pose: Pose, frame: Part) -> float:
-    model = member.tracker.long_term
+def _resemblance(track: Track, pose: Pose, frame: Part) -> float:
+    model = track.tracker.long_term
     return model.resemblance(frame, pose) if model else NO_RESEMBLANCE
 
 
-def _agreeing(members: Sequence[Member], sightings: Sequence[Sighting]) -> NDArray[np.bool_]:
+def _agreeing(tracks: Sequence[Track], sightings: Sequence[Sighting]) -> NDArray[np.bool_]:
     labels = [each.label for each in sightings]
     rows = {
         label: np.array([_agree(label, other) for other in labels], bool)
-        for label in {member.record.label for member in members}
+        for label in {track.record.label for track in tracks}
     }
-    agreeing = np.array([rows[member.record.label] for member in members], bool)
-    return agreeing.reshape(len(members), len(sightings))
+    agreeing = np.array([rows[track.record.label] for track in tracks], bool)
+    return agreeing.reshape(len(tracks), len(sightings))
 
 
 def _agree(label: str | None, other: str | None) -> bool:

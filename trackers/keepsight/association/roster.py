@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from keepsight.association.exclusion import introduce
 from keepsight.association.matching import Sighting, distinct
-from keepsight.association.member import Member, Record
 from keepsight.association.scene import Scene
+from keepsight.association.track import Record, Track
 from keepsight.errors import BoxError, TooManyTargetsError, UnknownTargetError
 from keepsight.native.arrays import Pixels
 from keepsight.tracker import Tracker
@@ -24,14 +24,14 @@ class Roster(NamedTuple):
 
     def prepare(self, scene: Scene, pixels: Pixels, changes: Changes) -> Prepared:
         """Refuse the changes if any is unsound. The scene stays as it is."""
-        members = scene.members
+        tracks = scene.tracks
         for name, box in changes.items():
-            if box is None and name not in members and not scene.may_have_ended(name):
+            if box is None and name not in tracks and not scene.may_have_ended(name):
                 raise UnknownTargetError(
-                    f"cannot remove target {name!r}; the targets are {list(members)}"
+                    f"cannot remove target {name!r}; the targets are {list(tracks)}"
                 )
         count = sum(box is not None for box in changes.values())
-        count += sum(not (each.record.detected or each.id in changes) for each in members.values())
+        count += sum(not (each.record.detected or each.id in changes) for each in tracks.values())
         if count > self.max_targets:
             raise TooManyTargetsError(f"{count} targets are over the limit of {self.max_targets}")
         prepared: Prepared = {}
@@ -42,40 +42,40 @@ class Roster(NamedTuple):
                 raise BoxError(f"target {name!r}: {error}") from None
         return prepared
 
-    def apply(self, scene: Scene, prepared: Prepared) -> list[Member]:
-        """Return the members placed. They take the places of detected ones, if they must."""
+    def apply(self, scene: Scene, prepared: Prepared) -> list[Track]:
+        """Return the tracks placed. They take the places of detected ones, if they must."""
         placed = []
         for name, tracker in prepared.items():
-            old = scene.members.get(name)
+            old = scene.tracks.get(name)
             if tracker:
                 kept = old.record if old else Record()
                 record = Record(label=kept.label, companions=kept.companions)
-                placed.append(Member(name, tracker, record))
+                placed.append(Track(name, tracker, record))
                 scene.add(placed[-1])
             elif old:
                 scene.remove(name)
-        while len(scene.members) > self.max_targets and (spare := scene.dispensable()):
+        while len(scene.tracks) > self.max_targets and (spare := scene.dispensable()):
             scene.remove(spare[0].id)
-        introduce(placed, scene.members)
+        introduce(placed, scene.tracks)
         return placed
 
     def admit(
-        self, scene: Scene, pixels: Pixels, newcomers: list[Sighting], matched: Collection[Member]
+        self, scene: Scene, pixels: Pixels, newcomers: list[Sighting], matched: Collection[Track]
     ) -> None:
         """Start a target on each, the best first. At the limit, an absent one makes room."""
         spare = [each for each in scene.dispensable() if each.record.absent and each not in matched]
-        while newcomers and (len(scene.members) < self.max_targets or spare):
+        while newcomers and (len(scene.tracks) < self.max_targets or spare):
             (x, y, width, height, _), _, label = newcomers[0]
             newcomers = distinct(newcomers[1:], newcomers[:1])
             try:
                 tracker = self._started(pixels, (x - width / 2, y - height / 2, width, height))
             except BoxError:
                 continue  # under a pixel of it is still in the frame
-            if len(scene.members) >= self.max_targets:
+            if len(scene.tracks) >= self.max_targets:
                 scene.remove(spare.pop(0).id)
-            member = Member(scene.new_id(), tracker, Record(True, label, 1))
-            scene.add(member)
-            introduce([member], scene.members)
+            track = Track(scene.new_id(), tracker, Record(True, label, 1))
+            scene.add(track)
+            introduce([track], scene.tracks)
 
     def _started(self, pixels: Pixels, box: Iterable[float]) -> Tracker:
         tracker = self.new_tracker()

@@ -1,9 +1,9 @@
-"""All that a MultiTracker knows: its members, their recent past, and the ids it has used."""
+"""All that a MultiTracker knows: its tracks, their recent past, and the ids it has used."""
 
 from dataclasses import dataclass, field
 
 from keepsight.association.history import History
-from keepsight.association.member import Member
+from keepsight.association.track import Track
 from keepsight.geometry import Size
 
 _LONGEST_NUMBER = 15  # digits; counting will never reach a longer id
@@ -13,7 +13,7 @@ _LONGEST_NUMBER = 15  # digits; counting will never reach a longer id
 class Scene:
     seq: int = -1
     size: Size = Size(0, 0)  # noqa: RUF009 (a tuple)
-    members: dict[str, Member] = field(default_factory=dict)
+    tracks: dict[str, Track] = field(default_factory=dict)
     removed: list[str] = field(default_factory=list)
     history: History = field(default_factory=History)
     next_id: int = 0
@@ -27,28 +27,28 @@ class Scene:
     def begin(self, seq: int, size: Size) -> None:
         """Go on to a frame. One of a new size moves every box to the new pixels."""
         if size != self.size:
-            for member in self.members.values():
-                member.tracker.state = member.tracker.state.resized(size)
+            for track in self.tracks.values():
+                track.tracker.state = track.tracker.state.resized(size)
             for moment in self.history:
                 moment.poses.clear()
         self.seq, self.size, self.removed = seq, size, []
 
-    def add(self, member: Member) -> None:
-        self.members[member.id] = member
-        if (number := _number(member.id)) is not None:
+    def add(self, track: Track) -> None:
+        self.tracks[track.id] = track
+        if (number := _number(track.id)) is not None:
             self.next_id = max(self.next_id, number + 1)
-        if member.id in self.removed:
-            self.removed.remove(member.id)
+        if track.id in self.removed:
+            self.removed.remove(track.id)
         for moment in self.history:
-            moment.poses.pop(member.id, None)
+            moment.poses.pop(track.id, None)
 
     def remove(self, name: str) -> None:
-        del self.members[name]
+        del self.tracks[name]
         self.removed.append(name)
 
     def new_id(self) -> str:
         """A number past all that have been ids, the caller's included."""
-        while (name := str(self.next_id)) in self.members:
+        while (name := str(self.next_id)) in self.tracks:
             self.next_id += 1
         self.next_id += 1
         return name
@@ -58,9 +58,9 @@ class Scene:
         number = _number(name)
         return self.uses_detector and number is not None and number < self.next_id
 
-    def dispensable(self) -> list[Member]:
-        """The members that detections started, from the longest absent to the best confirmed."""
-        detected = [member for member in self.members.values() if member.record.detected]
+    def dispensable(self) -> list[Track]:
+        """The tracks that detections started, from the longest absent to the best confirmed."""
+        detected = [track for track in self.tracks.values() if track.record.detected]
         return sorted(detected, key=lambda each: (-each.record.absent, each.record.confirmations))
 
 

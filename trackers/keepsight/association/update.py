@@ -1,4 +1,4 @@
-"""The stages of a scene's update: track every member, take in detections, and close the frame."""
+"""The stages of a scene's update: track every track, take in detections, and close the frame."""
 
 import zlib
 from collections.abc import Collection, Sequence
@@ -7,26 +7,26 @@ import numpy as np
 
 from keepsight.association import exclusion, lifecycle
 from keepsight.association.matching import Sighting, match
-from keepsight.association.member import Member, counted
 from keepsight.association.scene import Scene
 from keepsight.association.settings import Settings
+from keepsight.association.track import Track, counted
 from keepsight.detections import Detections
 from keepsight.result import Status
 from keepsight.windows.view import Part, Source
 
 
-def track(scene: Scene, sources: Sequence[Source], elapsed: int) -> None:
-    """Each member has its source."""
-    members = list(scene.members.values())
-    if len(members) == 1 and not members[0].record.detected:
-        tracker = members[0].tracker
+def advance(scene: Scene, sources: Sequence[Source], elapsed: int) -> None:
+    """Each track has its source."""
+    tracks = list(scene.tracks.values())
+    if len(tracks) == 1 and not tracks[0].record.detected:
+        tracker = tracks[0].tracker
         last, away = tracker.state.pose, tracker.state.misses
         tracker.state = tracker.model.update(sources[0], tracker.state, elapsed)
-        members[0].record.suppressed = False
+        tracks[0].record.suppressed = False
         if not tracker.state.misses:
-            members[0].follow_course(last, away + elapsed)
-    elif members:
-        exclusion.settle(members, sources, elapsed)
+            tracks[0].follow_course(last, away + elapsed)
+    elif tracks:
+        exclusion.settle(tracks, sources, elapsed)
 
 
 def detect(
@@ -34,20 +34,20 @@ def detect(
     frame: Part,
     detections: Detections,
     sightings: list[Sighting],
-    placed: Collection[Member],
-) -> tuple[Collection[Member], list[Sighting]]:
-    """Correct the members that were detected, but for those just `placed`.
+    placed: Collection[Track],
+) -> tuple[Collection[Track], list[Sighting]]:
+    """Correct the tracks that were detected, but for those just `placed`.
 
-    Returns the detected members, and the sightings that are no member's.
+    Returns the detected tracks, and the sightings that are no track's.
     """
     seq = scene.seq if detections.seq is None else detections.seq
-    members = list(scene.members.values())
-    matched, unmatched = match(members, sightings, scene.history.since(seq), frame)
-    for member in members:
-        sighting = matched.get(member)
-        lifecycle.count_run(member, sighting, new=seq > scene.newest_run)
-        if sighting and member not in placed:
-            lifecycle.correct(member, sighting, frame)
+    tracks = list(scene.tracks.values())
+    matched, unmatched = match(tracks, sightings, scene.history.since(seq), frame)
+    for track in tracks:
+        sighting = matched.get(track)
+        lifecycle.count_run(track, sighting, new=seq > scene.newest_run)
+        if sighting and track not in placed:
+            lifecycle.correct(track, sighting, frame)
     scene.newest_run = max(scene.newest_run, seq)
     scene.last_run = _run_of(detections, scene.seq)
     return matched, unmatched
@@ -59,19 +59,19 @@ def is_repeat(scene: Scene, detections: Detections) -> bool:
 
 
 def finish(scene: Scene, settings: Settings, elapsed: int) -> None:
-    """Age the members, end those whose time has come, and note where the rest are."""
+    """Age the tracks, end those whose time has come, and note where the rest are."""
     poses = scene.history[-1].poses
     poses.clear()
-    for member in list(scene.members.values()):
-        record, state = member.record, member.tracker.state
+    for track in list(scene.tracks.values()):
+        record, state = track.record, track.tracker.state
         record.undetected = counted(record.undetected, elapsed)
-        tracking = lifecycle.status_of(member, settings) is Status.TRACKING
+        tracking = lifecycle.status_of(track, settings) is Status.TRACKING
         record.absent = 0 if tracking else counted(record.absent, elapsed)
-        if record.detected and lifecycle.has_ended(member, settings):
-            scene.remove(member.id)
+        if record.detected and lifecycle.has_ended(track, settings):
+            scene.remove(track.id)
         elif not state.misses:
-            poses[member.id] = state.pose
-    exclusion.separate_companions(scene.members)
+            poses[track.id] = state.pose
+    exclusion.separate_companions(scene.tracks)
 
 
 def _run_of(detections: Detections, seq: int) -> tuple[int, int]:

@@ -26,7 +26,7 @@ _Layout = tuple[str, Literal["<f4", "<f8", "<u8", "|i1", "|u1"], _Shape]
 
 
 @dataclass(slots=True)
-class Track:
+class StoredState:
     """A `TargetState` as it is stored."""
 
     frame: Size
@@ -62,7 +62,7 @@ class Header(BaseModel):
     preset: str
     seed: Annotated[int, Field(ge=0, le=MAX_SEED)]
     params: dict[str, JsonValue]
-    track: Track
+    track: StoredState
     arrays: Annotated[list[_Layout], Field(max_length=64)]
     """The name, little-endian dtype and shape of each array in the body, in order."""
 

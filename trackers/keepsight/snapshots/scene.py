@@ -1,4 +1,4 @@
-"""A MultiTracker as bytes: a header, each member's snapshot, and the pictures of its history."""
+"""A MultiTracker as bytes: a header, each track's snapshot, and the pictures of its history."""
 
 import io
 import math
@@ -12,9 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from keepsight.association.exclusion import introduce
 from keepsight.association.history import Moment, picture_size
-from keepsight.association.member import MAX_ID_LENGTH, Member, Record
 from keepsight.association.scene import Scene
 from keepsight.association.settings import MAX_LATENESS
+from keepsight.association.track import MAX_ID_LENGTH, Record, Track
 from keepsight.errors import SnapshotError, TooManyTargetsError
 from keepsight.geometry import Size
 from keepsight.pose import Pose
@@ -24,7 +24,7 @@ from keepsight.tracker import restore
 MAGIC = b"KSMT"
 
 _HEADER_BYTES = 16384
-_MEMBER_HEADER_BYTES = 32768  # with its place in each moment, and as many companions as can be
+_TRACK_HEADER_BYTES = 32768  # with its place in each moment, and as many companions as can be
 
 _Seq = Annotated[int, Field(ge=-1, lt=2**63)]
 _Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
@@ -34,7 +34,7 @@ _Length = Annotated[float, Field(ge=0.5, le=2**31)]
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrackerConfig:
     tracker: str
     preset: str
     seed: int
@@ -43,9 +43,11 @@ class Recipe:
 
 
 class _Header(BaseModel):
+    """The names of its fields are those of the stored format."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    recipe: Recipe
+    recipe: TrackerConfig
     members: dict[_Id, tuple[Record, NonNegativeInt]]
     """With the length of each one's snapshot."""
     history: Annotated[
@@ -70,12 +72,12 @@ class _Header(BaseModel):
 _COPIED = "removed", "next_id", "uses_detector", "newest_run", "last_run"
 
 
-def write(recipe: Recipe, scene: Scene) -> bytes:
-    parts = {name: member.tracker.snapshot() for name, member in scene.members.items()}
+def write(config: TrackerConfig, scene: Scene) -> bytes:
+    parts = {name: track.tracker.snapshot() for name, track in scene.tracks.items()}
     history: list[Any] = [(*moment[:3], moment.picture is not None) for moment in scene.history]
     header = _Header.model_construct(
-        recipe=recipe,
-        members={name: (scene.members[name].record, len(part)) for name, part in parts.items()},
+        recipe=config,
+        members={name: (scene.tracks[name].record, len(part)) for name, part in parts.items()},
         history=history,
         **{name: getattr(scene, name) for name in _COPIED},
     )
@@ -83,10 +85,10 @@ def write(recipe: Recipe, scene: Scene) -> bytes:
     return container.seal(MAGIC, header, b"".join([*parts.values(), *pictures]))
 
 
-def read(data: bytes, max_targets: int | None) -> tuple[Recipe, Scene]:
-    most = _HEADER_BYTES + max_targets * _MEMBER_HEADER_BYTES if max_targets else 2**32
+def read(data: bytes, max_targets: int | None) -> tuple[TrackerConfig, Scene]:
+    most = _HEADER_BYTES + max_targets * _TRACK_HEADER_BYTES if max_targets else 2**32
     header, body = container.unseal(MAGIC, _Header, data, most)
-    limit, recipe = max_targets or header.recipe.max_targets, header.recipe
+    limit, config = max_targets or header.recipe.max_targets, header.recipe
     _check_count(len(header.members), limit)
     shapes = [
         picture_size(Size(*size))[::-1] if kept else None for _, size, _, kept in header.history
@@ -101,13 +103,13 @@ def read(data: bytes, max_targets: int | None) -> tuple[Recipe, Scene]:
     if header.history:
         scene.seq, scene.size = header.history[-1][0], Size(*header.history[-1][1])
     for name, (record, length) in header.members.items():
-        scene.members[name] = Member(name, restore(stream.read(length)), record)
+        scene.tracks[name] = Track(name, restore(stream.read(length)), record)
     for (seq, size, poses, _), shape in zip(header.history, shapes, strict=True):
         picture = shape and np.frombuffer(stream.read(math.prod(shape)), np.uint8).reshape(shape)
         in_sight = {name: Pose(*pose) for name, pose in poses.items()}
         scene.history.append(Moment(seq, Size(*size), in_sight, picture))
-    check_members(scene, recipe.tracker, recipe.preset)
-    return recipe, scene
+    check_tracks(scene, config.tracker, config.preset)
+    return config, scene
 
 
 def of_trackers(snapshots: Mapping[str, bytes], seq: int, size: Size, max_targets: int) -> Scene:
@@ -115,17 +117,17 @@ def of_trackers(snapshots: Mapping[str, bytes], seq: int, size: Size, max_target
     _check_count(len(snapshots), max_targets)
     scene = Scene(seq, size)
     for name, data in snapshots.items():
-        scene.add(Member(name, restore(data), Record()))
-    introduce(list(scene.members.values()), scene.members)
+        scene.add(Track(name, restore(data), Record()))
+    introduce(list(scene.tracks.values()), scene.tracks)
     scene.history.append(Moment(seq, size, {}, None))
     return scene
 
 
-def check_members(scene: Scene, name: str, preset: str) -> None:
-    for member in scene.members.values():
-        tracker = member.tracker
+def check_tracks(scene: Scene, name: str, preset: str) -> None:
+    for track in scene.tracks.values():
+        tracker = track.tracker
         if (tracker.name, tracker.preset, tracker.frame_size) != (name, preset, scene.size):
-            raise SnapshotError(f"snapshot has a target, {member.id!r}, from another session")
+            raise SnapshotError(f"snapshot has a target, {track.id!r}, from another session")
 
 
 def _check_count(count: int, limit: int) -> None:

@@ -21,7 +21,7 @@ SPEED_ERROR = 0.4  # of the way that it is expected to have gone
 
 @dataclass(slots=True)
 class Record:
-    """The part of a member that a snapshot holds beside its tracker's."""
+    """The part of a track that a snapshot holds beside its tracker's."""
 
     detected: bool = False
     """Whether detections started it, and so may end it."""
@@ -43,7 +43,7 @@ class Record:
 
 
 @dataclass(slots=True, eq=False)
-class Member:
+class Track:
     id: str
     tracker: Tracker
     record: Record
