@@ -1,4 +1,4 @@
-ARG BASE=docker.io/library/python:3.12-slim
+ARG BASE=docker.io/library/python:3.15-slim
 
 FROM ${BASE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1

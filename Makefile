@@ -1,7 +1,7 @@
 # `make run` serves and `make test` tests; each first sets up what it needs in $(VENV).
 # ARGS is passed on, as in `make run ARGS="--port 9000"` or `make test ARGS=tests/page`.
 
-PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+PYTHON ?= $(shell for python in python3 python3.15 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$python && break; done)
 FOUND_PYTHON = $(or $(PYTHON),$(error Keepsight needs Python 3.11 or later; name one with PYTHON=))
@@ -9,7 +9,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run demo test lint constraints
+.PHONY: run demo quick test lint constraints
 
 run: $(VENV)/.installed
 	$(BIN)/keepsight serve $(ARGS)
@@ -17,21 +17,27 @@ run: $(VENV)/.installed
 demo: $(VENV)/.installed
 	$(BIN)/keepsight demo $(ARGS)
 
+quick: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest --quiet @tests/quick.txt $(ARGS)
+
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest $(ARGS)
 
-lint: $(VENV)/.installed-dev
+lint: $(VENV)/.installed-dev node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
+	npm run --silent lint
 
-# Run it with the oldest supported Python, so that the versions install on all of them.
-constraints:
-	$(FOUND_PYTHON) -m venv --clear build/constraints
-	build/constraints/bin/python -m pip install --editable '.[dev]'
-	{ head -n 1 constraints.txt && build/constraints/bin/python -m pip freeze --exclude-editable; } \
-		> build/constraints.txt
-	mv build/constraints.txt constraints.txt
+constraints: | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet uv
+	{ head -n 1 constraints.txt && $(BIN)/uv pip compile --quiet --no-header --no-annotate \
+		--universal --python-version 3.11 --extra dev pyproject.toml; } > $(VENV)/constraints.txt
+	mv $(VENV)/constraints.txt constraints.txt
+
+node_modules: package.json
+	npm install --no-package-lock --no-audit --no-fund
+	touch $@
 
 $(BIN)/pip:
 	$(FOUND_PYTHON) -m venv $(VENV)

@@ -1,4 +1,4 @@
-// Track from Node 18 or later, with no packages, and print each result as a line of JSON.
+// Track from Node 26, with no packages, and print each result as a line of JSON.
 //
 //   node examples/node.mjs 111,98,25,101 frames/*.jpg
 

@@ -6,19 +6,11 @@ python examples/python_client.py 111,98,25,101 video.mp4
 import os
 import sys
 
-import cv2
-
+from keepsight.media.sources import open_source
 from keepsight_service.client import Client
 
-
-def read(path):
-    video = cv2.VideoCapture(path)
-    while (frame := video.read()[1]) is not None:
-        yield frame
-
-
 box = [float(number) for number in sys.argv[1].split(",")]
-frames = read(sys.argv[2])
+frames = iter(open_source(sys.argv[2]))
 server = os.environ.get("KEEPSIGHT_SERVER", "http://127.0.0.1:8000")
 
 with (

@@ -9,7 +9,7 @@ metadata:
 
 spec:
   description: Follows rectangles on the CPU
-  runtime: python:3.12 # that of the base image
+  runtime: python:3.12 # the base image must have the same Python
   handler: main:handler
   eventTimeout: 30s
   readinessTimeoutSeconds: 180
@@ -19,7 +19,7 @@ spec:
 
   build:
     image: cvat.keepsight
-    baseImage: keepsight:latest
+    baseImage: keepsight:python3.12
     noBaseImagesPull: true # the base image is built locally
     directives:
       preCopy:

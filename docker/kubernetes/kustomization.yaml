@@ -8,4 +8,4 @@ resources:
 images:
   - name: keepsight
     newName: keepsight # the name under which you pushed the image
-    newTag: 0.1.0
+    newTag: 0.3.0

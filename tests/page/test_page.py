@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from keepsight.evaluation.scene import Scene
+from keepsight.evaluation.synthetic import SyntheticClip
 from tests.page.user import (
     PHONE,
     balloons,
@@ -131,7 +131,7 @@ def test_works_by_touch_on_a_phone(visit):
 @pytest.mark.parametrize("size", [(90, 160), (160, 90)])
 def test_play_is_in_view_on_a_phone_whatever_is_shown(visit, tmp_path, size):
     page = visit(**PHONE)
-    open_file(page, write_video(tmp_path / "clip.mp4", Scene(2, size)))
+    open_file(page, write_video(tmp_path / "clip.mp4", SyntheticClip(2, size)))
     expect(button(page, "Play")).to_be_in_viewport(ratio=0.99)
     choose(page, "Tracker", "Both, side by side")
     expect(button(page, "Play")).to_be_in_viewport(ratio=0.99)

@@ -6,10 +6,10 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from keepsight.evaluation.scene import Scene
+from keepsight.evaluation.synthetic import SyntheticClip
 
 SIZE = (160, 120)
-STILL = Scene(1, SIZE, target_width=28, occluder=False)
+STILL = SyntheticClip(1, SIZE, target_width=28, occluder=False)
 CURTAIN = np.kron(np.random.default_rng(0).integers(0, 255, (15, 20, 3)), np.ones((8, 8, 1)))
 BITS = 8
 
@@ -33,7 +33,7 @@ def stamped(frames):
 
 def moving(count):
     """The frames and the target's true boxes."""
-    scene = Scene(count, SIZE, target_width=28, occluder=False)
+    scene = SyntheticClip(count, SIZE, target_width=28, occluder=False)
     return list(scene), scene.truth
 
 

@@ -151,7 +151,8 @@ export class Editor {
     if (event.key === "Escape" && this.dragging) this.#drag();
     else if (event.key === "Escape" && this.draft) this.cancel();
     else if (this.dragging) return;
-    else if (event.key === "Enter" && onStage) this.draft ? this.keep() : this.offer();
+    else if (event.key === "Enter" && onStage && this.draft) this.keep();
+    else if (event.key === "Enter" && onStage) this.offer();
     else if (event.key in ARROWS && this.draft && event.target.closest(".stage, #prompt")) this.#nudge(event);
     else return;
     event.preventDefault();
