@@ -106,6 +106,15 @@ def test_sound_that_outlasts_the_frames_is_kept_unless_an_end_is_given(keepsight
         assert container.duration / av.time_base == pytest.approx(seconds, abs=0.05)
 
 
+@pytest.mark.parametrize("name", ["b.mp4", "b.mkv", "b.avi"])
+def test_metadata_that_is_not_utf_8_is_no_obstacle(keepsight, name):
+    path = encode(Path(name), sound="aac", title="Caf? cr?me")
+    assert path.read_bytes().count(b"Caf? cr?me") >= 2
+    path.write_bytes(path.read_bytes().replace(b"Caf? cr?me", "Café crème".encode("latin-1")))
+    assert len(results(keepsight(f"track {name} --box {TILE} --render out.mp4"))) == 30
+    assert open_source("out.mp4").count() == 30
+
+
 def test_frame_saves_the_pixels_that_track_reads(keepsight):
     assert keepsight("frame a.mp4 23 -o f.PNG").out == "Wrote f.PNG: frame 23, at 0.920 s, 192×64\n"
     assert number_in(cv2.imread("f.PNG")) == 23

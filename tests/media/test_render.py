@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from keepsight import Box, KeepsightError, Result, Status
-from keepsight.evaluation.scene import Scene
-from keepsight.media.output.render import VideoWriter, draw
+from keepsight.evaluation.synthetic import SyntheticClip
+from keepsight.media.output import VideoWriter, draw
 from keepsight.media.sources import open_source
 from tests.support.videos import encode, picture
 
@@ -20,28 +20,26 @@ def write(path, frames):
 
 
 def test_the_video_is_what_browsers_play(tmp_path):
-    path = write(tmp_path / "out.mp4", Scene(5, (161, 121)))
+    path = write(tmp_path / "out.mp4", SyntheticClip(5, (161, 121)))
     with av.open(path) as container:
         stream = container.streams.video[0]
-        assert (stream.codec.name, stream.format.name) == ("h264", "yuv420p")
-        assert (stream.width, stream.height, stream.frames, stream.average_rate) == (
-            162,
-            122,
-            5,
-            12.5,
-        )
+        assert (stream.cctx.codec.name, stream.cctx.format.name) == ("h264", "yuv420p")
+        assert (stream.cctx.width, stream.cctx.height) == (162, 122)
+        assert (stream.frames, stream.average_rate) == (5, 12.5)
     data = path.read_bytes()
     assert data.index(b"moov") < data.index(b"mdat")
 
 
 def test_frames_come_back_as_written(tmp_path):
-    scene = Scene(5, (320, 240))
+    scene = SyntheticClip(5, (320, 240))
     read = open_source(write(tmp_path / "out.mkv", scene))
     assert min(cv2.PSNR(a, b) for a, b in zip(read, scene, strict=True)) > 30
 
 
 def test_a_frame_of_another_size_is_scaled_to_the_first(tmp_path):
-    path = write(tmp_path / "out.mp4", [Scene(1, (160, 120))[0], Scene(1, (320, 240))[0]])
+    path = write(
+        tmp_path / "out.mp4", [SyntheticClip(1, (160, 120))[0], SyntheticClip(1, (320, 240))[0]]
+    )
     assert [frame.shape for frame in open_source(path)] == [(120, 160, 3)] * 2
 
 
@@ -64,7 +62,7 @@ def test_boxes_are_drawn_on_a_copy_in_the_colour_of_their_status():
 def test_a_full_disk_is_an_error(tmp_path):
     (tmp_path / "out.mp4").symlink_to("/dev/full")
     with pytest.raises(OSError, match="No space left"):
-        write(tmp_path / "out.mp4", Scene(40, (160, 120)))
+        write(tmp_path / "out.mp4", SyntheticClip(40, (160, 120)))
 
 
 @pytest.mark.parametrize("name", ["out.mp4", "out.mov", "out.mkv"])
@@ -83,7 +81,7 @@ def beep_and_length(path):
     with av.open(path) as container:
         start = next(container.decode(video=0)).time
     with av.open(path) as container:
-        assert container.streams.audio[0].codec.name == "aac"
+        assert container.streams.audio[0].cctx.codec.name == "aac"
         blocks = list(container.decode(audio=0))
     samples = np.concatenate([block.to_ndarray()[0] for block in blocks])
     times = blocks[0].time - start + np.arange(len(samples)) / blocks[0].rate

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from keepsight import KeepsightError
-from keepsight.evaluation.scene import Scene
-from keepsight.media.output.render import VideoWriter
+from keepsight.evaluation.synthetic import SyntheticClip
+from keepsight.media.output import VideoWriter
 from keepsight.media.sources import open_source
 from tests.support import videos
 
-SCENE = Scene(6, (160, 120))
+SCENE = SyntheticClip(6, (160, 120))
 
 
 def encode(path, codec="h264", **options):
@@ -82,7 +82,7 @@ def test_a_folder_with_one_video_and_stray_pictures_is_the_video(tmp_path):
 def test_a_truncated_video_is_not_taken_for_a_short_one(tmp_path):
     path = tmp_path / "cut.mp4"
     with VideoWriter(path, 30) as video:
-        for frame in Scene(60, (160, 120)):
+        for frame in SyntheticClip(60, (160, 120)):
             video.write(frame)
     path.write_bytes(path.read_bytes()[:-5])
     with pytest.raises(KeepsightError, match=r"cut\.mp4"):

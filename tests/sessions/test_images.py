@@ -11,14 +11,14 @@ from PIL import Image, ImageOps, PngImagePlugin
 
 from keepsight import Part, Size, Window
 from keepsight.errors import FrameError
-from keepsight.evaluation.scene import Scene
+from keepsight.evaluation.synthetic import SyntheticClip
 from keepsight.media.images.decoding import PixelLimitError, decode_image, inspect_image
-from keepsight.media.images.jpeg import Layouts
+from keepsight.media.images.jpeg import HeaderCache
 from keepsight_service.protocol.envelope import NO_HEADER
 from keepsight_service.sessions.pixels import read_top
 from tests.support.clips import encoded
 
-BGR = Scene(1, (96, 64))[0]
+BGR = SyntheticClip(1, (96, 64))[0]
 
 
 def saved(kind, mode="RGB", **options):
@@ -142,7 +142,7 @@ CUT_SHORT = {
 
 
 def top_of(file, rows):
-    top = read_top(file, NO_HEADER, Layouts(), Size(96, 64), Window(0, 0, 96, rows))
+    top = read_top(file, NO_HEADER, HeaderCache(), Size(96, 64), Window(0, 0, 96, rows))
     return top and top.pixels
 
 
@@ -250,9 +250,9 @@ def test_a_corrupted_file_is_decoded_within_the_limit_or_refused(name, changes):
 
 
 def test_a_cameras_header_is_read_once_and_a_new_one_is_noticed():
-    layouts, small = Layouts(), encoded(BGR[:32, :48])
-    first = layouts.read(encoded(BGR))
-    assert layouts.read(memoryview(encoded(BGR[::-1]))) is first
-    assert layouts.read(small).size == (48, 32)
-    assert layouts.read(small[:100]) is layouts.read(FILES["png"]) is None
-    assert layouts.read(encoded(BGR)) == first
+    headers, small = HeaderCache(), encoded(BGR[:32, :48])
+    first = headers.read(encoded(BGR))
+    assert headers.read(memoryview(encoded(BGR[::-1]))) is first
+    assert headers.read(small).size == (48, 32)
+    assert headers.read(small[:100]) is headers.read(FILES["png"]) is None
+    assert headers.read(encoded(BGR)) == first

@@ -41,7 +41,7 @@ def encode(path, frames=30, codec="h264", *, times=None, sound=None, options=Non
     Args:
         sound: The codec of a track that holds `tone`.
         options: The encoder's.
-        settings: `matrix`, `pixel_aspect`, and `container` for the muxer's options.
+        settings: `matrix`, `pixel_aspect`, `title`, and `container` for the muxer's options.
     """
     frames = list(map(picture, range(frames)) if isinstance(frames, int) else frames)
     tick = Fraction(1, 1000 if times else 25)
@@ -51,12 +51,15 @@ def encode(path, frames=30, codec="h264", *, times=None, sound=None, options=Non
         stream = container.add_stream(
             codec, 25, options, width=width, height=height, time_base=tick
         )
-        stream.pix_fmt = {"mjpeg": "yuvj420p", "gif": "rgb8"}.get(codec, "yuv420p")
-        stream.bit_rate = 1_000_000
+        stream.cctx.pix_fmt = {"mjpeg": "yuvj420p", "gif": "rgb8"}.get(codec, "yuv420p")
+        stream.cctx.bit_rate = 1_000_000
         stream.set_display_matrix(settings.get("matrix"))
         if "pixel_aspect" in settings:
-            stream.codec_context.sample_aspect_ratio = settings["pixel_aspect"]
+            stream.cctx.sample_aspect_ratio = settings["pixel_aspect"]
         track = container.add_stream(sound, 48000, layout="mono") if sound else None
+        if "title" in settings:
+            for owner in (container, *container.streams):
+                owner.metadata["title"] = settings["title"]
         for number, frame in enumerate(frames):
             each = av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), format="bgr24")
             each.pts, each.time_base = round(times[number] * 1000) if times else number, tick

@@ -15,6 +15,8 @@ from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin, WebPImag
 from keepsight.errors import FrameError
 from keepsight.geometry import Size
 from keepsight.media.images import jpeg
+from keepsight.media.levels import Levels as Levels
+from keepsight.media.levels import follow_levels, stretch
 
 MAX_PIXELS = 8192 * 8192
 DAMAGE = (SyntaxError, OSError, ValueError, IndexError, struct.error)
@@ -29,22 +31,17 @@ _READERS: dict[str, Callable[[io.BytesIO], Image.Image]] = {
 }
 _BYTE, _AS_STORED = np.dtype(np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
 _PNG_HEADER_BYTES, _BMP_HEADER_BYTES = 33, 2048
+_PNG_BIT_DEPTH = 24  # its offset in the file
 _PNG_MAX_CHUNKS = 100_000  # an encoder writes about 8 kB in each
 _PNG_CHUNK = struct.Struct(">I4s")
-# Compressed text and profiles, and animation: memory and time that add nothing to the picture.
+# Chunks of compressed text, colour profiles and animation. Decoding them would take memory and
+# time, and add nothing to the picture.
 _PNG_EXTRAS = {b"zTXt", b"iTXt", b"iCCP", b"acTL", b"fcTL", b"fdAT"}
 _BASE64_IMAGE = re.compile(rb'"?(data:|/9j/|iVBOR|UklGR|Qk[0-3])')
 
 
 class PixelLimitError(FrameError):
     code = "too_many_pixels"
-
-
-class Levels(NamedTuple):
-    """The 16-bit values that become black and white."""
-
-    black: float
-    white: float
 
 
 class Decoded(NamedTuple):
@@ -61,38 +58,44 @@ class ImageInfo(NamedTuple):
     """The most memory that `decode_image` takes."""
     decoding_seconds: float
     """Its CPU time, roughly."""
-    layout: jpeg.Layout | None
+    jpeg_header: jpeg.JpegHeader | None
+
+
+class _PixelCost(NamedTuple):
+    """What decoding takes for each pixel: bytes at the peak, and time."""
+
+    memory: int
+    nanoseconds: int
 
 
 def inspect_image(data: bytes | memoryview) -> ImageInfo:
     """What an image's header says, or a FrameError. Nothing is decoded.
 
     Pillow would parse any amount of metadata, so it is given only the part of the header that
-    describes the pixels. That is alike in all the frames of a video, and is read once.
+    describes the pixels.
     """
-    kind, layout = _identify(bytes(data[:16])), None
+    kind, jpeg_header = _identify(bytes(data[:16])), None
     try:
         if kind == "JPEG":
-            layout = jpeg.read_layout(data)
-            size, cost = layout.size, (11, 20)
-            if layout.single_pass:
-                cost = 2 * min(layout.channels, 3), 4
+            jpeg_header = jpeg.read_header(data)
+            size, cost = jpeg_header.size, _PixelCost(11, 20)
+            if jpeg_header.single_pass:
+                cost = _PixelCost(2 * min(jpeg_header.channels, 3), 4)
         elif kind == "PNG":
             header = bytes(data[:_PNG_HEADER_BYTES]) + _PNG_CHUNK.pack(0, b"IDAT")
-            size, channels = _read_known_header(kind, header)
-            deep = header[24] == 16
-            cost = (6, 15) if not deep else (4, 10) if channels == 1 else (12, 30)
+            (size, channels), cost = _read_known_header(kind, header), _PixelCost(6, 15)
+            if header[_PNG_BIT_DEPTH] == 16:
+                cost = _PixelCost(4, 10) if channels == 1 else _PixelCost(12, 30)
         elif kind == "BMP":
-            size, cost = _read_header(kind, data[:_BMP_HEADER_BYTES])[0], (6, 2)
+            size, cost = _read_header(kind, data[:_BMP_HEADER_BYTES])[0], _PixelCost(6, 2)
         else:
-            size, cost = _webp_size(data), (11, 20)
+            size, cost = _webp_size(data), _PixelCost(11, 20)
     except DAMAGE:
         raise _damaged(kind) from None
-    pixels, (bytes_each, nanoseconds_each) = size.width * size.height, cost
-    copies = len(data) if kind == "PNG" else 0  # without its extras
-    return ImageInfo(
-        kind, size, pixels * bytes_each + copies, pixels * nanoseconds_each * 1e-9, layout
-    )
+    pixels = size.width * size.height
+    copied = len(data) if kind == "PNG" else 0  # by `_without_extras`
+    seconds = pixels * cost.nanoseconds * 1e-9
+    return ImageInfo(kind, size, pixels * cost.memory + copied, seconds, jpeg_header)
 
 
 def decode_image(
@@ -104,36 +107,31 @@ def decode_image(
 ) -> Decoded:
     """Decode one image, or raise a FrameError that says what is wrong with it.
 
-    An image that is only a `part` of a frame takes `levels` as they are.
+    Args:
+        levels: For 16-bit images, those that decoding the frame before gave.
+        part: Whether the image is only a part of a frame, which must not move `levels`.
     """
-    kind, size, _, _, layout = inspect_image(data)
+    kind, size, _, _, jpeg_header = inspect_image(data)
     check_pixels(size, max_pixels)
-    if layout:
-        jpeg.check_scan_count(data, layout)
+    if jpeg_header:
+        jpeg.check_scan_count(data, jpeg_header)
     pixels = _imdecode(_without_extras(memoryview(data)) if kind == "PNG" else data)
     if pixels is None:
         raise _damaged(kind)
     if pixels.dtype == np.uint16:
-        return stretch(pixels, levels, part=part)
+        levels = levels if part and levels else follow_levels(pixels, levels)
+        pixels = stretch(pixels, levels)
     return Decoded(pixels, levels)
 
 
-def stretch(pixels: NDArray[np.uint16], levels: Levels | None, *, part: bool = False) -> Decoded:
-    """A 16-bit frame in 8 bits, given the `levels` of the frame before it."""
-    levels = levels if part and levels else _follow_levels(pixels, levels)
-    gain = 255 / (levels.white - levels.black)
-    scaled = cv2.addWeighted(pixels, gain, pixels, 0, -gain * levels.black, dtype=cv2.CV_8U)
-    return Decoded(scaled.astype(np.uint8, copy=False), levels)
-
-
 def decode_top(
-    data: bytes | memoryview, layout: jpeg.Layout, rows: int
+    data: bytes | memoryview, header: jpeg.JpegHeader, rows: int
 ) -> NDArray[np.uint8] | None:
     """At least the first `rows` rows of a JPEG, just as `decode_image` has them.
 
     Gives None where that would save nothing or be wrong: it must then be decoded whole.
     """
-    shorter = jpeg.cut_short(memoryview(data), layout, rows)
+    shorter = jpeg.cut_short(memoryview(data), header, rows)
     return _imdecode(shorter) if shorter else None
 
 
@@ -174,11 +172,12 @@ def _read_header(kind: str, header: bytes | memoryview) -> tuple[Size, int]:
     return Size(*image.size), len(image.getbands())
 
 
+# All the frames of a video have the same header, so it is parsed once.
 _read_known_header = functools.lru_cache(4096)(_read_header)
 
 
 def _webp_size(data: bytes | memoryview) -> Size:
-    """Pillow opens a WebP only whole, by copying it three times, which a server cannot budget."""
+    """Read from the header. Pillow would copy the whole file three times to learn it."""
     chunk = bytes(data[12:16])
     if chunk == b"VP8X":
         width, height = (int.from_bytes(data[at : at + 3], "little") for at in (24, 27))
@@ -205,25 +204,3 @@ def _without_extras(png: memoryview) -> bytes | memoryview:
             start = end
         position = end
     raise FrameError(f"the PNG image has over {_PNG_MAX_CHUNKS:,} chunks; save it again")
-
-
-def _follow_levels(pixels: NDArray[np.uint16], levels: Levels | None) -> Levels:
-    """Levels that stay fixed while the scene fits them, and otherwise move a little each frame.
-
-    A thermal camera uses a sliver of the 16-bit range, so that sliver must be stretched, but
-    stretching each frame by itself would make the picture flicker.
-    """
-    sample = pixels[:: 1 + pixels.shape[0] // 128, :: 1 + pixels.shape[1] // 128]
-    low, high = map(float, np.percentile(sample, (0.1, 99.9)))  # dead pixels don't count
-    spread = high - low
-    if spread > 65535 / 4:
-        fitting = Levels(0.0, 65535.0)  # an ordinary picture: the same as its 8-bit version
-    else:
-        margin = max(spread / 8, 8.0)
-        fitting = Levels(low - margin, high + margin)
-    if levels is None:
-        return fitting
-    inside = levels.black <= low and high <= levels.white
-    if inside and not 0 < spread < (levels.white - levels.black) / 8:  # 0: the shutter is closed
-        return levels
-    return Levels(*(old + (new - old) / 16 for old, new in zip(levels, fitting, strict=True)))

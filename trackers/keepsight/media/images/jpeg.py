@@ -31,7 +31,7 @@ _READ_AHEAD = bytes(32)  # the decoder fails unless it can read a little past th
 _PROBE = cv2.imencode(".jpg", np.array([[255, 0, 0], [0, 0, 0]], np.uint8))[1].tobytes()
 
 
-class Layout(NamedTuple):
+class JpegHeader(NamedTuple):
     """Where a JPEG's header has each segment, with its marker and length."""
 
     frame: slice
@@ -43,28 +43,28 @@ class Layout(NamedTuple):
     channels: int
 
 
-class Layouts:
-    """`read_layout` for one video. A camera's frames share a header, which is read once."""
+class HeaderCache:
+    """`read_header` for one video. A camera's frames share a header, which is read once."""
 
     def __init__(self) -> None:
-        self._known: tuple[bytes, Layout] | None = None
+        self._known: tuple[bytes, JpegHeader] | None = None
 
-    def read(self, data: bytes | memoryview) -> Layout | None:
+    def read(self, data: bytes | memoryview) -> JpegHeader | None:
         """The same object for the same header. None for all but a JPEG with a sound one."""
         if (known := self._known) and bytes(data[: len(known[0])]) == known[0]:
             return known[1]
         if data[:2] != START:
             return None
         try:
-            layout = read_layout(data)
+            header = read_header(data)
         except (struct.error, ValueError, IndexError):
             return None
-        if layout.scan.stop <= min(len(data), _KEPT_HEADER_BYTES):
-            self._known = bytes(data[: layout.scan.stop]), layout
-        return layout
+        if header.scan.stop <= min(len(data), _KEPT_HEADER_BYTES):
+            self._known = bytes(data[: header.scan.stop]), header
+        return header
 
 
-def read_layout(data: bytes | memoryview) -> Layout:
+def read_header(data: bytes | memoryview) -> JpegHeader:
     """Raises ValueError, IndexError or struct.error if the header is damaged."""
     position, frame = len(START), None
     others: dict[int, list[slice]] = {}
@@ -82,7 +82,7 @@ def read_layout(data: bytes | memoryview) -> Layout:
             if bits != 8 or channels not in (1, 3, 4) or not width * height:
                 raise ValueError("no picture that can be decoded")
             single_pass = kind in _SEQUENTIAL and data[segment][4] == channels
-            return Layout(frame, segment, others, single_pass, Size(width, height), channels)
+            return JpegHeader(frame, segment, others, single_pass, Size(width, height), channels)
         if marker in _FRAME_MARKERS:
             frame = frame or segment
         elif marker in (_RESTART_INTERVAL, _EXIF, _EXTENSION):
@@ -91,41 +91,41 @@ def read_layout(data: bytes | memoryview) -> Layout:
     raise ValueError("no scan")
 
 
-def check_scan_count(data: bytes | memoryview, layout: Layout) -> None:
+def check_scan_count(data: bytes | memoryview, header: JpegHeader) -> None:
     """Each scan is a pass over the whole picture, so a small file of thousands takes minutes."""
-    if layout.single_pass:
+    if header.single_pass:
         return
-    markers = islice(re.finditer(rb"\xff[\xda\xd9]", data[layout.scan.start :]), _MAX_SCANS + 1)
+    markers = islice(re.finditer(rb"\xff[\xda\xd9]", data[header.scan.start :]), _MAX_SCANS + 1)
     if [marker[0] for marker in markers] == [b"\xff\xda"] * (_MAX_SCANS + 1):
         raise FrameError(f"the JPEG image has over {_MAX_SCANS} scans; save it again")
 
 
-def cut_short(data: memoryview, layout: Layout, rows: int) -> bytes | None:
+def cut_short(data: memoryview, header: JpegHeader, rows: int) -> bytes | None:
     """A JPEG of at least the first `rows` rows of this one. `None` if it cannot be cut."""
     height = (rows + 17) // 16 * 16  # whole blocks, with the row that chroma is blended from
-    if height >= layout.size.height or not layout.single_pass:
+    if height >= header.size.height or not header.single_pass:
         return None
     try:
-        end = _end_of_rows(data, layout, height)
+        end = _end_of_rows(data, header, height)
     except (ValueError, IndexError, ZeroDivisionError):
         return None
-    if end is None or (_EXIF in layout.others and _is_turned(data, layout.others[_EXIF])):
+    if end is None or (_EXIF in header.others and _is_turned(data, header.others[_EXIF])):
         return None
-    at = layout.frame.start + 5
+    at = header.frame.start + 5
     return b"".join((data[:at], height.to_bytes(2), data[at + 2 : end], _READ_AHEAD))
 
 
-def _end_of_rows(data: memoryview, layout: Layout, rows: int) -> int | None:
+def _end_of_rows(data: memoryview, header: JpegHeader, rows: int) -> int | None:
     """The first marker after the wanted rows, or `None` if the file is truncated.
 
     The cut goes before it: a decoder that reaches a marker over unread rows prints a warning.
     """
-    intervals = layout.others.get(_RESTART_INTERVAL)
+    intervals = header.others.get(_RESTART_INTERVAL)
     interval = int.from_bytes(data[intervals[-1]][4:]) if intervals else 0
-    if not interval and _EXTENSION not in layout.others and data[-2:] == END:
+    if not interval and _EXTENSION not in header.others and data[-2:] == END:
         return len(data) - len(END)
     # Restart markers come within the scan, and padding or a phone's second picture after it.
-    scan = np.frombuffer(data, np.uint8, offset=layout.scan.stop)
+    scan = np.frombuffer(data, np.uint8, offset=header.scan.stop)
     escapes = scan[:-1] == 0xFF
     if np.count_nonzero(escapes) > len(scan) // 4:  # no picture; their places would fill memory
         return None
@@ -135,9 +135,9 @@ def _end_of_rows(data: memoryview, layout: Layout, rows: int) -> int | None:
     if scan[places[last] + 1] != END[1]:
         return None
     if interval:
-        wanted = Size(layout.size.width, rows)
-        last = min(last, math.ceil(_count_units(data[layout.frame], wanted) / interval) - 1)
-    return int(layout.scan.stop + places[last])
+        wanted = Size(header.size.width, rows)
+        last = min(last, math.ceil(_count_units(data[header.frame], wanted) / interval) - 1)
+    return int(header.scan.stop + places[last])
 
 
 def _count_units(frame_header: memoryview, size: Size) -> int:
@@ -152,3 +152,6 @@ def _is_turned(data: memoryview, exif: list[slice]) -> bool:
     probe = b"".join((START, *(data[segment] for segment in exif), _PROBE[len(START) :]))
     pixels = cv2.imdecode(np.frombuffer(probe, np.uint8), cv2.IMREAD_GRAYSCALE)
     return pixels is None or pixels.shape != (2, 3) or bool(pixels[0, 0] < 128)
+
+
+Layout, Layouts, read_layout = JpegHeader, HeaderCache, read_header

@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -17,19 +16,17 @@ from PIL import Image, ImageOps, ImageSequence, TiffImagePlugin, UnidentifiedIma
 from keepsight.errors import FrameError
 from keepsight.geometry import Size
 from keepsight.media.base import Frame, Source, TimedFrame, TimedFrames
-from keepsight.media.images.decoding import DAMAGE, MAX_PIXELS, Levels, check_pixels, stretch
+from keepsight.media.images.decoding import DAMAGE, MAX_PIXELS, check_pixels
+from keepsight.media.levels import Levels, follow_levels, stretch
 
 _FORMATS = ("TIFF", "PNG", "WEBP", "GIF")
 _DAMAGE = (*DAMAGE, TypeError, EOFError, Image.DecompressionBombError)
 _SUBFILE_TYPE, _THUMBNAIL = 254, 1
 _UNSTATED_SECONDS = 0.1  # how long browsers show a frame whose delay is 10 ms or less
 
-# Pillow only warns of a TIFF that is cut short; here that is an error, with a message of its own.
-warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
-
 
 class Pages(Source):
-    """Every page of each file, in order. `times` are the files', if their names give them."""
+    """Every page of each file, in order. `times` has each file's time, if their names give it."""
 
     def __init__(self, name: str, files: list[Path], times: list[float] | None = None) -> None:
         super().__init__(name, files)
@@ -50,6 +47,8 @@ class Pages(Source):
                     if number >= start:
                         pixels = converter.convert(page, path)
                         yield TimedFrame(number, time, duration, partial(np.asarray, pixels))
+                    elif _is_deep(page):  # later pages' levels follow from this one's
+                        converter.convert(page, path)
                     number += 1
 
     def count(self) -> int:
@@ -67,7 +66,7 @@ def has_pages(path: Path) -> bool:
     try:
         with Image.open(path, formats=_FORMATS) as image:
             return image.format == "TIFF" or getattr(image, "is_animated", False)
-    except _DAMAGE:  # which reading it in another way will explain
+    except _DAMAGE:  # the reader that is tried next will say what is wrong
         return False
 
 
@@ -115,7 +114,7 @@ def _pages(image: Image.Image) -> Iterator[Image.Image]:
 
 
 def _check_imagej(image: TiffImagePlugin.TiffImageFile) -> None:
-    """ImageJ's pages may be channels or depths, and its largest files list only the first."""
+    """Refuse a stack whose pages mix channels or depths with time, or are not all listed."""
     description = str(image.tag_v2.get(TiffImagePlugin.IMAGEDESCRIPTION, ""))
     if not description.startswith("ImageJ"):
         return
@@ -135,21 +134,23 @@ class _Converter:
 
     def convert(self, page: Image.Image, file: Path | bytes) -> Frame:
         check_pixels(Size(*page.size), MAX_PIXELS)
-        bits = getattr(page, "tag_v2", {}).get(TiffImagePlugin.BITSPERSAMPLE, ())
-        if page.mode.startswith("RGB") and 16 in bits:
-            values = _deep_colour(file, page.tell())
-        elif page.mode.startswith(("I", "F")):
-            values = np.asarray(ImageOps.exif_transpose(page))
-        elif page.mode in ("1", "L", "LA"):
+        if _is_deep(page):
+            if page.mode.startswith("RGB"):
+                values = self._in_16_bits(_deep_colour(file, page.tell()))
+            else:
+                values = self._in_16_bits(np.asarray(ImageOps.exif_transpose(page)))
+            self._levels = follow_levels(values, self._levels)
+            return stretch(values, self._levels)
+        if page.mode in ("1", "L", "LA"):
             return np.asarray(ImageOps.exif_transpose(page).convert("L"))
-        else:
-            colour = np.asarray(ImageOps.exif_transpose(page).convert("RGBA"))
-            return cast(Frame, cv2.cvtColor(colour, cv2.COLOR_RGBA2BGR))
-        pixels, self._levels = stretch(self._in_16_bits(values), self._levels)
-        return pixels
+        colour = np.asarray(ImageOps.exif_transpose(page).convert("RGBA"))
+        return cast(Frame, cv2.cvtColor(colour, cv2.COLOR_RGBA2BGR))
 
     def _in_16_bits(self, values: NDArray[Any]) -> NDArray[np.uint16]:
-        """Floats and wide integers have no set range: the first page's becomes a middle eighth."""
+        """Floats and 32-bit integers have no set range, so one is taken from the first page.
+
+        It becomes the middle eighth of the 16-bit range, which leaves room for later pages.
+        """
         if values.dtype.itemsize > 2:
             values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
             low, high = self._range or np.percentile(values, (0.1, 99.9)).tolist()
@@ -158,8 +159,14 @@ class _Converter:
         return values.astype(np.uint16)
 
 
+def _is_deep(page: Image.Image) -> bool:
+    """Whether its values have more than 8 bits."""
+    bits = getattr(page, "tag_v2", {}).get(TiffImagePlugin.BITSPERSAMPLE, ())
+    return page.mode.startswith(("I", "F")) or (page.mode.startswith("RGB") and 16 in bits)
+
+
 def _deep_colour(file: Path | bytes, page: int) -> NDArray[Any]:
-    """Pillow keeps only the top byte of 16-bit colour, and a 12-bit camera has little there."""
+    """A page of 16-bit colour, read by OpenCV, as Pillow would keep only the top 8 bits."""
     data = np.memmap(file, mode="r") if isinstance(file, Path) else np.frombuffer(file, np.uint8)
     flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
     _, pages = cv2.imdecodemulti(data, flags, range=(page, page + 1))

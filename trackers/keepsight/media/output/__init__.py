@@ -1,1 +1,6 @@
-"""Video that is written: drawn boxes, and a recording's sound."""
+"""The video that `--render` writes: boxes drawn on frames, with the recording's sound."""
+
+from keepsight.media.output.drawing import draw
+from keepsight.media.output.writer import VideoWriter, check_video_name
+
+__all__ = ["VideoWriter", "check_video_name", "draw"]

@@ -26,7 +26,7 @@ class Sound:
         self, recording: Container, track: AudioStream, start: float, output: OutputContainer
     ) -> None:
         self._recording, self._track, self._start, self._output = recording, track, start, output
-        self._layout = "mono" if self._track.channels == 1 else "stereo"
+        self._layout = "mono" if self._track.cctx.channels == 1 else "stereo"
         self._stream = output.add_stream("aac", _RATE, layout=self._layout)
         self._blocks = self._evened(self._decoded())
         self._samples = 0

@@ -59,9 +59,7 @@ class Container:
     @property
     def pixel_aspect(self) -> float:
         """A pixel's width over its height. The decoder knows it if opening did not find it."""
-        return float(
-            self.video.sample_aspect_ratio or self.video.codec_context.sample_aspect_ratio or 1
-        )
+        return float(self.video.sample_aspect_ratio or self.video.cctx.sample_aspect_ratio or 1)
 
     @property
     def may_jump(self) -> bool:
@@ -71,7 +69,7 @@ class Container:
     @property
     def has_packet_a_frame(self) -> bool:
         """Whether each packet is one frame. Elsewhere it may be a field, or hold no picture."""
-        codec = self.video.codec_context
+        codec = self.video.cctx
         packed = (self.file.format.name, codec.name) == ("avi", "mpeg4")  # as DivX and Xvid do
         return codec.name != "vp8" and codec.field_order in _PROGRESSIVE and not packed
 
@@ -166,7 +164,7 @@ class Container:
                 before, lost = lost, stamps.get(packet.pos or 0, packet.dts + lost) - packet.dts
                 self.damages += lost != before
                 # Its guess at when H.264 is shown is also a frame late.
-                shown = packet.dts if self.video.codec_context.name == "h264" else packet.pts
+                shown = packet.dts if self.video.cctx.name == "h264" else packet.pts
                 packet.pts, packet.dts = shown + lost, packet.dts + lost
             yield packet
 
@@ -195,7 +193,7 @@ def open_container(location: str, name: str) -> Iterator[Container]:
         with file:
             if (video := played_track(file.streams.video)) is None:
                 raise KeepsightError(f"{name} holds no video")
-            if not video.codec_context:
+            if not video.cctx:
                 raise KeepsightError(f"{name} holds video in a format that FFmpeg cannot decode")
             container = Container(file, video, remote=remote)
             container.note(log)
@@ -203,7 +201,7 @@ def open_container(location: str, name: str) -> Iterator[Container]:
                 yield container
             finally:
                 # Freeing a decoder waits for its threads with the GIL held, which they need to log.
-                container.video.codec_context.flush_buffers()
+                container.video.cctx.flush_buffers()
     except (av.ExitError, _SilenceError):
         raise KeepsightError(f"{name} sent nothing for {SILENCE_SECONDS} s") from None
     except av.FFmpegError as error:

@@ -2,7 +2,8 @@
 
 import math
 import re
-from typing import cast
+from collections.abc import Callable
+from typing import Any, cast
 
 import av
 import cv2
@@ -14,7 +15,8 @@ from numpy.typing import NDArray
 from keepsight.errors import FrameError
 from keepsight.geometry import Size
 from keepsight.media.base import Frame
-from keepsight.media.images.decoding import MAX_PIXELS, Levels, check_pixels, stretch
+from keepsight.media.images.decoding import MAX_PIXELS, check_pixels
+from keepsight.media.levels import Levels, follow_levels, stretch
 
 _QUARTER_TURNS = {1: cv2.ROTATE_90_CLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
@@ -27,7 +29,17 @@ class Display:
         self._levels: Levels | None = None
         self._mirrored, self._degrees = False, 0
 
-    def orient(self, picture: av.VideoFrame) -> None:
+    def prepare(self, picture: av.VideoFrame, pixel_aspect: float) -> Callable[[], Frame]:
+        """Take in the next picture. Gives a function that converts it, for if it is wanted."""
+        self._orient(picture)
+        if is_deep_grey(picture.format):
+            # Its levels count for the pictures after it, whether or not it is wanted.
+            values = cast(NDArray[np.uint16], self._convert(picture, pixel_aspect, "gray16le"))
+            levels = self._levels = follow_levels(values, self._levels)
+            return lambda: self._upright(stretch(values, levels))
+        return lambda: self._upright(self._convert(picture, pixel_aspect, "bgr24"))
+
+    def _orient(self, picture: av.VideoFrame) -> None:
         """Note a picture's display matrix, which holds until another picture brings one."""
         # `picture.side_data` makes a reference cycle, which would keep every picture until a GC.
         side_data = SideDataContainer(picture)  # type: ignore[call-arg]
@@ -36,24 +48,23 @@ class Display:
             self._mirrored = a * d < b * c
             self._degrees = round(math.degrees(math.atan2(-c, d))) % 360
 
-    def show(self, picture: av.VideoFrame, pixel_aspect: float) -> Frame:
+    def _convert(self, picture: av.VideoFrame, pixel_aspect: float, form: str) -> NDArray[Any]:
         # As in browsers, one side grows to make the pixels square, and neither shrinks.
         width = math.floor(picture.width * max(pixel_aspect, 1) + 0.5)
         height = math.floor(picture.height / min(pixel_aspect, 1) + 0.5)
         check_pixels(Size(width, height), max(MAX_PIXELS, picture.width * picture.height))
-        deep = re.match(r"gray1\d", picture.format.name)  # 10 to 16 bits: thermal
-        layout = "gray16le" if deep else "bgr24"
         try:
-            pixels = self._converter.reformat(
-                picture, width, height, layout, threads=1
-            ).to_ndarray()
+            return self._converter.reformat(picture, width, height, form, threads=1).to_ndarray()
         except av.FFmpegError as error:
             raise FrameError(f"cannot convert the video's colours: {error.strerror}") from None
-        if deep:
-            pixels, self._levels = stretch(cast(NDArray[np.uint16], pixels), self._levels)
-        if self._mirrored:
-            return _turn(cast(Frame, cv2.flip(pixels, 1)), self._degrees)
-        return _turn(cast(Frame, pixels), self._degrees)
+
+    def _upright(self, pixels: Frame) -> Frame:
+        return _turn(cast(Frame, cv2.flip(pixels, 1)) if self._mirrored else pixels, self._degrees)
+
+
+def is_deep_grey(form: av.VideoFormat | None) -> bool:
+    """Whether it is grey of 10 to 16 bits, as from a thermal camera."""
+    return bool(form and re.match(r"gray1\d", form.name))
 
 
 def _turn(pixels: Frame, clockwise_degrees: int) -> Frame:

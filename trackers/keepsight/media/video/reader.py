@@ -5,21 +5,20 @@ import re
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from keepsight.errors import KeepsightError
 from keepsight.media.base import Frame, Source, TimedFrame, TimedFrames
 from keepsight.media.video.container import Container, open_container
-from keepsight.media.video.display import Display
+from keepsight.media.video.display import Display, is_deep_grey
 from keepsight.media.video.timeline import Slot, Timeline
 
 _HIGHEST_FPS = 500  # a file of variable rate may give its clock's, such as 1000
 
 
 class _Index(NamedTuple):
-    """The timestamps of all frames and of the key frames, in order."""
+    """The timestamps of all frames, and of those that reading can start from, in order."""
 
     frames: list[int]
     keys: list[int]
@@ -70,7 +69,7 @@ class Video(Source):
             if 0 < (stream.guessed_rate or 0) <= _HIGHEST_FPS:
                 self.fps = float(stream.guessed_rate or 0)
             # Decoding several frames at once is faster, but holds a live frame back.
-            stream.thread_type = "AUTO" if threaded and not self.live else "SLICE"
+            stream.cctx.thread_type = "AUTO" if threaded and not self.live else "SLICE"
             timeline, display = Timeline(container, self.fps), Display()
             read: Callable[[], Frame] = self._refuse_damaged_start
 
@@ -78,8 +77,7 @@ class Video(Source):
                 nonlocal number, read
                 for time, duration, picture in slots:
                     if picture:
-                        display.orient(picture)
-                        read = partial(display.show, picture, container.pixel_aspect)
+                        read = display.prepare(picture, container.pixel_aspect)
                     if number >= start:
                         yield TimedFrame(number, round(time, 6), duration, read, not picture)
                     number += 1
@@ -124,5 +122,7 @@ class Video(Source):
                         keys.append(packet.pts)
             if container.damages:
                 return None
+            if is_deep_grey(container.video.cctx.format):  # its levels follow from all before
+                keys = []
         sharing = Counter(frames)  # a timestamp that several frames have tells no frame's number
         return _Index(sorted(frames), sorted(key for key in keys if sharing[key] == 1))

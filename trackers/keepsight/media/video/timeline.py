@@ -47,7 +47,7 @@ class Timeline:
     """Decodes packets, and matches the pictures with them to learn which frames are missing."""
 
     def __init__(self, container: Container, fps: float) -> None:
-        self._container, self._decoder = container, container.video.codec_context
+        self._container, self._decoder = container, container.video.cctx
         self._tick, self._duration = float(container.video.time_base or 0), 1 / fps
         self._clock = Clock(container)
         self._packet_a_frame = container.has_packet_a_frame
