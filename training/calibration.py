@@ -25,7 +25,7 @@ from keepsight.native.jit import entry
 from keepsight.native.kept import Kept
 from keepsight.pose import Pose
 from keepsight.target import TargetState
-from keepsight.windows.view import Part
+from keepsight.windows.part import Part
 from training.fitting import ON_TARGET
 from training.footage import Video, in_colour
 from training.shots import pose_of
@@ -93,7 +93,7 @@ def _follow(clip: Clip, rng: Generator) -> Iterator[tuple[int, Evidence | HeldEv
     tracker = catalog.METHODS[name].build(catalog.resolve(name, "robust", {}))
     assert isinstance(tracker, LongTermTracker)
     target = TargetState(size, pose_of(*checked_box(clip.truth[0], size)))
-    tracker.store.rng[0] = rng.integers(2**32)
+    tracker.arrays.rng[0] = rng.integers(2**32)
     tracker.start(clip.frames[0], target.pose)
     astray = 0
     for frame, truth in zip(clip.frames[1:], clip.truth[1:], strict=True):
@@ -117,7 +117,7 @@ def _opened(
     proposal: Kept[Matches], target: TargetState
 ) -> tuple[int, tuple[tuple[Pose, Evidence], tuple[Pose, Evidence]], HeldEvidence]:
     (best, other), found = proposal.value
-    seen = (best.fit.pose, best.evidence), (other.fit.pose, other.evidence)
+    seen = (best.estimate.pose, best.evidence), (other.estimate.pose, other.evidence)
     return found, seen, held_evidence(best, target)
 
 

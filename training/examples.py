@@ -9,13 +9,13 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from keepsight import catalog
-from keepsight.boxes.crops import HINTS, PLACES, SIDE, Crop, crop_at, edges_of
+from keepsight.boxes.crops import HINTS, PLACES, SIDE, BoxCrop, crop_at, edges_of
 from keepsight.features.extraction import FeatureExtractor
 from keepsight.geometry import clip
-from keepsight.model import Store
+from keepsight.model import StateArrays
 from keepsight.native.jit import compile_entries
 from keepsight.pose import Pose
-from keepsight.windows.view import View, Views
+from keepsight.windows.views import View, Views
 from training.episodes import QUERIES, Change, Director, Episode, Query
 from training.footage import Footage
 from training.shots import Image, Shot, pose_of
@@ -46,7 +46,7 @@ class Examples:
     def __init__(self, footage: Footage, rng: Generator) -> None:
         compile_entries()
         self._rng, self._director = rng, Director(footage, rng)
-        self._extractor = FeatureExtractor(catalog.resolve("fssl-ct", "robust", {}), Store())
+        self._extractor = FeatureExtractor(catalog.resolve("fssl-ct", "robust", {}), StateArrays())
         self._asked: list[tuple[Episode, list[Query]]] = []
 
     def batch(self, episodes: int) -> Batch[Floats]:
@@ -92,12 +92,14 @@ class Examples:
     def _reference(
         self, shot: Shot, grey: bool, aim: Pose, box: Pose, rates: tuple[float, float]
     ) -> tuple[Floats, tuple[float, ...]]:
-        cues = self._extractor.sample(Views.of(_view(shot, grey, 1.0)), shot.local(aim), _WINDOW)
-        self._extractor.learn(cues, shot.local(box), rates)
-        crop = crop_at(cues, shot.local(aim))
+        search_crop = self._extractor.sample(
+            Views.of(_view(shot, grey, 1.0)), shot.local(aim), _WINDOW
+        )
+        self._extractor.learn(search_crop, shot.local(box), rates)
+        crop = crop_at(search_crop, shot.local(aim))
         return crop.image, edges_of(crop.box, shot.local(box))
 
-    def _ask(self, query: Query, grey: bool) -> tuple[Crop, View]:
+    def _ask(self, query: Query, grey: bool) -> tuple[BoxCrop, View]:
         rng, aim = self._rng, query.shot.local(query.aim)
         light = math.exp(rng.uniform(-0.9, 0.5)) if rng.random() < RELIT_SHARE else 1.0
         view = _view(query.shot, grey, light)
@@ -139,7 +141,7 @@ def _change(truth: Floats, estimate: Floats) -> Change:
     return Change(*shift.tolist(), *np.log(other / size).tolist())
 
 
-def _mask_in(crop: Crop, mask: Image) -> Floats:
+def _mask_in(crop: BoxCrop, mask: Image) -> Floats:
     x, y, width, height, angle = crop.box
     middle, steps = (PLACES - 0.5, PLACES - 0.5), (width / PLACES, height / PLACES)
     matrix = placement(middle, (x - 0.5, y - 0.5), steps, angle)

@@ -130,8 +130,8 @@ def _losses(output: Output, batch: Batch[Tensor]) -> Tensor:
             0.03 * weight @ laplace.mean(1),
             0.5 * cross_entropy(output.mask, masks.clamp(0), known.float()),
             0.2 * cross_entropy(output.matched.logit(0.01), masks.clamp(0), known.float()),
-            0.45 * cross_entropy(output.verdict[:, 0], (iou > ON_TARGET).float()),
-            0.25 * cross_entropy(output.verdict[:, 1], iou),
-            0.15 * cross_entropy(output.verdict[:, 2], unhidden.clamp(0, 1), in_reach.float()),
+            0.45 * cross_entropy(output.quality[:, 0], (iou > ON_TARGET).float()),
+            0.25 * cross_entropy(output.quality[:, 1], iou),
+            0.15 * cross_entropy(output.quality[:, 2], unhidden.clamp(0, 1), in_reach.float()),
         ]
     )

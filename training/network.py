@@ -34,7 +34,7 @@ class Output(NamedTuple):
     mask: Tensor
     matched: Tensor
     """How far each place matches the references' insides alone. Training it speeds up the rest."""
-    verdict: Tensor
+    quality: Tensor
     """Logits: that the estimate is on the target, its IoU, and the share of the target in view."""
 
 
@@ -105,14 +105,13 @@ class Network(nn.Module):  # type: ignore[misc]
         edges = (votes * (COORDINATES.repeat(1, 2) + OFFSET_GAIN * maps[..., 4:8])).sum(1)
         log_errors = (votes.detach() * maps[..., 8:12]).sum(1) + TYPICAL_LOG_ERROR
         matched = (first[0] + recent[0]).view(len(maps), -1) / 2
-        verdict = layers["verdict"](summary)[:, :3].float()
-        return Output(edges, log_errors, maps[..., 12], matched, verdict)
+        quality = layers["verdict"](summary)[:, :3].float()
+        return Output(edges, log_errors, maps[..., 12], matched, quality)
 
     def _embed(self, images: Tensor) -> Tensor:
         with torch.autocast("cpu", enabled=False):
             x = (_INPUT_MIX @ (images - 0.5).flatten(2)).mT.contiguous()
-        brightness = images.mean(1).flatten(1)
-        brightness -= brightness.mean(1, keepdim=True)
+        brightness = x[..., 0] - x[..., 0].mean(1, keepdim=True)
         variance = brightness.square().mean(1, keepdim=True)
         x[..., 0] = brightness * (variance + CONTRAST_FLOOR**2).rsqrt()
         x = self.layers["stem"](x.unflatten(1, images.shape[2:])).relu()

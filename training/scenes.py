@@ -11,7 +11,7 @@ from keepsight.pose import Pose
 from training import sprites
 from training.footage import Footage
 from training.shots import Image, Shot, Track, pose_of
-from training.sprites import SIZE, Sprite, Wave, over, placement, wave
+from training.sprites import SIZE, Sprite, Wave, over, pick, placement, wave
 
 MOMENTS = 4  # each is two shots
 SPAN = 4.4  # boxes across a shot
@@ -55,11 +55,11 @@ class _Scene:
         self._box = np.array([size * aspect, size / aspect])
         self._backdrop_scale = size / 36 * math.exp(rng.uniform(-1.0, 0.5))
         self.scenery = rng.random() < SCENERY_SHARE
-        travel = 0 if self.scenery else size * rng.choice([0.3, 2, 4])
+        travel = 0 if self.scenery else size * pick(rng, 0.3, 2, 4)
         self._path = wave(rng, travel, 8), wave(rng, travel / 2, 8)
         self._follow = rng.choice([0.0, rng.random(), 1.0])
-        self._shake = wave(rng, size * rng.choice([0, 1, 3]), 9), wave(rng, size / 4, 9)
-        self._zoom, self._light = wave(rng, 0.4), wave(rng, rng.choice([0.1, 0.6]))
+        self._shake = wave(rng, size * pick(rng, 0, 1, 3), 9), wave(rng, size / 4, 9)
+        self._zoom, self._light = wave(rng, 0.4), wave(rng, pick(rng, 0.1, 0.6))
         self._shadow = rng.normal(0, 0.8) if rng.random() < 0.25 else None
         self._exposure = rng.choice([0, 0, 0.002, 0.004]) * 10 ** rng.random()
         self._quality = int(rng.choice([100, 100, int(rng.integers(35, 90))]))
@@ -82,10 +82,10 @@ class _Scene:
             x, y = size * self._box * shape / math.sqrt(width * height)
             across = Wave(reach, rng.uniform(2, 7), rng.uniform(0, math.tau))
             stretch, spin = (
-                wave(rng, rng.choice([0.1, 0.5])),
-                wave(rng, rng.choice([0, 0, 0.2, 0.6, 2])),
+                wave(rng, pick(rng, 0.1, 0.5)),
+                wave(rng, pick(rng, 0, 0, 0.2, 0.6, 2)),
             )
-            down, light = wave(rng, reach * 0.7), wave(rng, rng.choice([0, 0.2, 0.9]))
+            down, light = wave(rng, reach * 0.7), wave(rng, pick(rng, 0, 0.2, 0.9))
             return Actor(sprite, (flip * x, y), angle, across, down, stretch, spin, light)
 
         def rival() -> Actor:

@@ -32,6 +32,10 @@ class Wave(NamedTuple):
         return self.amplitude * math.sin(self.speed * time + self.phase)
 
 
+def pick(rng: Generator, *options: float) -> float:
+    return float(rng.choice(options))
+
+
 def wave(rng: Generator, amplitude: float, speed: float = 6.0) -> Wave:
     return Wave(amplitude * rng.random(), speed * rng.uniform(0.3, 1), rng.uniform(0, math.tau))
 
@@ -100,9 +104,9 @@ def body(rng: Generator, sources: list[Image]) -> list[Part]:
         else:
             length = rng.uniform(6, 15)
             outline = _blob(rng, length, rng.uniform(2, 9)) + np.array([0.8 * length, 0])
-            reach, swing = 0.7, rng.choice([0.0, 1.0, 1.6])
+            reach, swing = 0.7, pick(rng, 0.0, 1.0, 1.6)
         joint = reach * radii[0] * math.cos(bearing), reach * radii[1] * math.sin(bearing)
-        slide = wave(rng, rng.choice([0, 30]))
+        slide = wave(rng, pick(rng, 0, 30))
         parts.append(Part(outline, skin, joint, bearing, wave(rng, swing, 25), slide))
     return parts
 
@@ -142,7 +146,7 @@ def filmed(rng: Generator, frames: list[Image], sources: list[Image]) -> Sprite:
     """A real object's changing outline and shading, in other colours or under another texture."""
     start, span = rng.uniform(0, len(frames)), rng.uniform(10, 70)
     seed, skin = rng.integers(2**32), texture(rng, sources)
-    dressed = rng.choice([0.0, rng.uniform(0.3, 1)])
+    dressed = pick(rng, 0.0, rng.uniform(0.3, 1))
 
     def draw(time: float) -> Image:
         turn = int(start + span * time) % (2 * len(frames))

@@ -7,13 +7,13 @@ import pytest
 
 from benchmarks.library.runs import FSSL_CT_PAPER, SPARSE_PF_PAPER, mean_of, ours, run_all
 from keepsight.evaluation.runner import run_one_pass
-from keepsight.evaluation.scene import Scene
+from keepsight.evaluation.synthetic import SyntheticClip
 
 
 def auc(name, preset="robust", *, every=1, recolour=lambda frame: frame, **options):
     runs = []
     for seed in range(2):
-        scene = Scene(120, (480, 360), seed, **options)
+        scene = SyntheticClip(120, (480, 360), seed, **options)
         frames = map(recolour, itertools.islice(scene, 0, None, every))
         runs += run_one_pass(
             frames, {"": np.array(scene.truth[::every])}, {name: ours(name, preset)}, [seed]

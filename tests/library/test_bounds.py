@@ -39,7 +39,7 @@ def trackers(draw):
 
 def scramble(tracker, random):
     """Any state that restoring a snapshot would accept."""
-    for values, low, high in tracker.model.store.values():
+    for values, low, high in tracker.model.arrays.values():
         if values.dtype.kind == "f" and random.random() < 0.5:
             choices = [low, high, min(max(0, low), high), random.uniform(low, high)]
             values[...] = random.choice(choices[: random.integers(1, 5)][-2:], values.shape)

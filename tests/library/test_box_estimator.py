@@ -15,9 +15,9 @@ from keepsight.boxes import design, network
 from keepsight.boxes.crops import crop_at
 from keepsight.boxes.weights import SHIPPED
 from keepsight.evaluation.metrics import overlaps
-from keepsight.evaluation.scene import Scene
+from keepsight.evaluation.synthetic import SyntheticClip
 from keepsight.pose import Pose
-from keepsight.windows.view import View, Views
+from keepsight.windows.views import View, Views
 
 WEIGHTS = {name: array.astype(float) for name, array in np.load(SHIPPED).items()}
 PLACES = np.stack(np.meshgrid(*[(np.arange(16) + 0.5) / 8 - 1] * 2), -1).reshape(256, 2)
@@ -76,28 +76,30 @@ def test_the_kernels_compute_the_network(clip, shift):
     tracker.init(clip.frames[0], clip.box)
     for frame in clip.frames[1:8]:
         x, y, width, height = tracker.update(frame).box
-    store, last = tracker.model.store, Pose(x + width / 2, y + height / 2, width, height, 0.0)
+    arrays, last = tracker.model.arrays, Pose(x + width / 2, y + height / 2, width, height, 0.0)
     aim = last.shifted(shift, 2).enlarged(1.2, 0.9)
-    cues = tracker.model.extractor.sample(Views.of(View(clip.frames[8], (0, 0))), aim, (24, 24))
+    search_crop = tracker.model.extractor.sample(
+        Views.of(View(clip.frames[8], (0, 0))), aim, (24, 24)
+    )
     references, boxes = (
-        store["reference_images"].values / np.float32(255),
-        store["reference_boxes"].values,
+        arrays["reference_images"].values / np.float32(255),
+        arrays["reference_boxes"].values,
     )
     weights = network.packed_weights()
     keys = np.array([network.keys_of(weights, each) for each in references])
 
-    estimate = network.infer(weights, keys, boxes, cues, aim)
-    edges, errors, logits = plain_estimate(references, boxes, crop_at(cues, aim))
+    estimate = network.infer(weights, keys, boxes, search_crop, aim)
+    edges, errors, logits = plain_estimate(references, boxes, crop_at(search_crop, aim))
     assert_allclose(estimate.edges, edges, atol=2e-3)
     assert_allclose(estimate.errors, errors, rtol=0.02)
-    assert_allclose(estimate.verdict[:3], logits, atol=0.02)
+    assert_allclose(estimate.quality[:3], logits, atol=0.02)
 
 
 def test_the_weights_are_under_300_kb():
     assert SHIPPED.stat().st_size < 300_000
 
 
-SCENE = Scene(100, (480, 360), occluder=False, target_width=70)
+SCENE = SyntheticClip(100, (480, 360), occluder=False, target_width=70)
 
 
 def last_box(name, frames, box, **params):
@@ -130,7 +132,7 @@ def unfolding():
     frames = []
     for step in range(40):
         frame, reach = (
-            np.roll(Scene(1, (320, 240), seed=4, target_width=1)[0], step, 1),
+            np.roll(SyntheticClip(1, (320, 240), seed=4, target_width=1)[0], step, 1),
             min(step, 24),
         )
         for side in (-1, 1):

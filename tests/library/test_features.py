@@ -7,8 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
 
 from keepsight.features import channels, colour, correlation, feature_map, motion, sampling
-from keepsight.features.cues import Cues, sample_cues
 from keepsight.features.feature_map import DESCRIPTOR_SIZE, GRID
+from keepsight.features.search_crop import SearchCrop, sample_search_crop
 from keepsight.native import simd
 from keepsight.native.jit import kernel
 from keepsight.pose import Pose
@@ -119,10 +119,10 @@ def test_movement_ignores_the_cameras_shift(random):
 def some_map(random):
     plane = random.random((48, 56), np.float32)
     cells = random.random((48, 56, 16), np.float32)
-    cues = Cues(
+    crop = SearchCrop(
         Pose(28.0, 24.0, 56.0, 48.0, 0.0), cells, cells, plane.astype("u4"), plane, plane, False
     )
-    return feature_map.FeatureMap(cues, cells, feature_map.integrate(plane))
+    return feature_map.FeatureMap(crop, cells, feature_map.integrate(plane))
 
 
 def test_nodes_beyond_the_frame_are_marked_and_belong_to_no_target(random):
@@ -130,12 +130,14 @@ def test_nodes_beyond_the_frame_are_marked_and_belong_to_no_target(random):
         random.integers(256, size=(60, 70, 3), dtype="u1"),
         Pose(70.0, 25.0, 64.0, 64.0, 0.4),
     )
-    cues = sample_cues(pixels, (10, 5), (1.0, 1.0), np.ones((2, colour.BINS), "f4"), region, (8, 8))
+    crop = sample_search_crop(
+        pixels, (10, 5), (1.0, 1.0), np.ones((2, colour.BINS), "f4"), region, (8, 8)
+    )
     x, y = centres(region.shifted(-10, -5), 16, 16)
     outside = (abs(x - 34.5) > 35) | (abs(y - 29.5) > 30)
     assert 0 < outside.mean() < 1
-    assert np.array_equal(cues.bins == colour.OUTSIDE, outside)
-    assert np.array_equal(cues.posterior == 0, outside)
+    assert np.array_equal(crop.bins == colour.OUTSIDE, outside)
+    assert np.array_equal(crop.posterior == 0, outside)
 
 
 def test_a_descriptor_samples_the_channels_at_cell_centres(some_map):
@@ -146,7 +148,7 @@ def test_a_descriptor_samples_the_channels_at_cell_centres(some_map):
 
 
 def test_foreground_contrast_is_a_difference_of_box_means(some_map):
-    plane = some_map.cues.posterior
+    plane = some_map.crop.posterior
     expected = plane[15:25, 25:35].mean() - feature_map.SURROUND_WEIGHT * plane[12:28, 22:38].mean()
     contrast = feature_map.foreground_contrast(some_map.foreground, 30.0, 20.0, 10.0)
     feature_map.contrast_grid(some_map.foreground, 10, 1, grid := np.empty((20, 30), np.float32))

@@ -152,4 +152,4 @@ def test_descent_takes_the_exact_step_of_the_ridge_regression(random, sparse_and
 
 
 def test_the_robust_preset_has_at_most_half_as_many_features_as_inputs():
-    assert keepsight.create().model.store["weights"].values.size <= DESCRIPTOR_SIZE / 2
+    assert keepsight.create().model.arrays["weights"].values.size <= DESCRIPTOR_SIZE / 2

@@ -7,10 +7,10 @@ import pytest
 import keepsight
 from keepsight import Status
 from keepsight.evaluation.metrics import centre_errors, overlaps
-from keepsight.evaluation.scene import Scene
+from keepsight.evaluation.synthetic import SyntheticClip
 
 SIZE = (320, 240)
-SCENE = Scene(40, SIZE, occluder=False)
+SCENE = SyntheticClip(40, SIZE, occluder=False)
 RANDOM = np.random.default_rng(0)
 NOISE = [RANDOM.integers(256, size=(240, 320, 3), dtype="u1") for _ in range(30)]
 EMPTY = {
@@ -36,7 +36,10 @@ def test_a_still_scene_keeps_its_box(name, seed):
 
 
 def test_sensor_noise_does_not_shake_the_box(name):
-    scene, random = Scene(1, SIZE, target_width=90, occluder=False), np.random.default_rng(1)
+    scene, random = (
+        SyntheticClip(1, SIZE, target_width=90, occluder=False),
+        np.random.default_rng(1),
+    )
     tracker, picture = keepsight.create(name), scene[0]
     frames = (picture + random.normal(0, 6, picture.shape) for _ in range(100))
     frames = (frame.clip(0, 255).astype(np.uint8) for frame in frames)
@@ -70,10 +73,10 @@ SEARCH_STATE = {"rng", "particles"}
 
 
 def changes(tracker, action):
-    store = tracker.model.store
-    before = {key: array.values.copy() for key, array in store.items()}
+    arrays = tracker.model.arrays
+    before = {key: array.values.copy() for key, array in arrays.items()}
     action()
-    return {key for key, array in store.items() if (array.values != before[key]).any()}
+    return {key for key, array in arrays.items() if (array.values != before[key]).any()}
 
 
 def test_nothing_is_learned_while_a_target_is_held(name):
@@ -85,14 +88,14 @@ def test_nothing_is_learned_while_a_target_is_held(name):
 def test_nothing_is_learned_from_a_proposal_until_it_is_committed(name):
     tracker, proposals = started(name), []
     model, target, last = tracker.model, tracker.state, tracker.result
-    source = (keepsight.Part.whole(SCENE[10]),) * 2
+    parts = (keepsight.Part.whole(SCENE[10]),) * 2
     assert (
-        changes(tracker, lambda: proposals.append(model.propose(source, target, 1))) <= SEARCH_STATE
+        changes(tracker, lambda: proposals.append(model.propose(parts, target, 1))) <= SEARCH_STATE
     )
     assert tracker.result == last
 
     def commit():
-        tracker.state = model.commit(*proposals, 0, source, target, 1, False)
+        tracker.state = model.commit(*proposals, 0, parts, target, 1, False)
 
     assert "target_templates" in changes(tracker, commit)
     assert overlaps(tracker.result.box, SCENE.truth[10]) > overlaps(last.box, SCENE.truth[10])
@@ -111,7 +114,7 @@ def test_a_lost_target_asks_for_the_whole_frame_and_is_found_elsewhere(name):
 
 
 def test_a_passing_post_hides_the_target_only_while_it_is_there(name):
-    scene = Scene(110, SIZE)
+    scene = SyntheticClip(110, SIZE)
     tracker = keepsight.create(name)
     tracker.init(scene[0], scene.truth[0])
     results = [tracker.update(frame) for frame in scene]
@@ -166,7 +169,7 @@ def test_a_fast_zoom_is_caught_up_with(name, start, end):
 
 
 def test_a_stretched_frame_does_not_pull_the_box_back_to_its_first_shape(name):
-    scene, tracker = Scene(150, SIZE, occluder=False), started(name, frames=1)
+    scene, tracker = SyntheticClip(150, SIZE, occluder=False), started(name, frames=1)
     for frame in scene:
         result = tracker.update(cv2.resize(frame, (640, 240)))
     x, y, width, height = scene.truth[-1]
@@ -174,7 +177,10 @@ def test_a_stretched_frame_does_not_pull_the_box_back_to_its_first_shape(name):
 
 
 def test_a_dot_that_outruns_its_own_size_is_followed_or_not_tracking(name):
-    tracker, street = keepsight.create(name), Scene(1, (640, 480), seed=3, occluder=False)[0]
+    tracker, street = (
+        keepsight.create(name),
+        SyntheticClip(1, (640, 480), seed=3, occluder=False)[0],
+    )
     for step in range(60):
         frame, x = street.copy(), 100 + 6 * step
         frame[400:403, x : x + 3] = 255

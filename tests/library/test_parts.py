@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from keepsight import Detections, MultiTracker, Part, Window
 from keepsight.errors import FrameError, NotStartedError, WindowError
 from keepsight.evaluation.metrics import overlaps
-from keepsight.evaluation.scene import Scene
-from keepsight.windows.parts import source_of
-from keepsight.windows.view import views_of
+from keepsight.evaluation.synthetic import SyntheticClip
+from keepsight.windows.selection import select_parts
+from keepsight.windows.views import views_of
 
 
 def cut(frame, window, size=None):
@@ -35,7 +35,7 @@ def started(frame, boxes, name="fssl-ct", **options):
 
 @pytest.fixture(scope="module")
 def large():
-    scene = Scene(16, (960, 540), target_width=130, occluder=False)
+    scene = SyntheticClip(16, (960, 540), target_width=130, occluder=False)
     return list(scene), scene.truth
 
 
@@ -65,7 +65,7 @@ def test_the_two_axes_shrink_by_the_targets_own_sides(large):
 
 
 def test_a_small_targets_surroundings_are_coarser_than_itself():
-    scene = Scene(8, (1920, 1200), target_width=30, occluder=False)
+    scene = SyntheticClip(8, (1920, 1200), target_width=30, occluder=False)
     tracker = started(scene[0], scene.truth[:1])
     wide, close = tracker.windows()
     assert wide.window.covers(close.window)
@@ -73,6 +73,23 @@ def test_a_small_targets_surroundings_are_coarser_than_itself():
     for index in range(1, 8):
         (target,) = tracker.update(shrunk(scene[index], tracker.windows()))
     assert overlaps(target.box, scene.truth[7]) > 0.85
+
+
+def test_a_lost_target_is_found_again_in_a_shrunk_frame():
+    scene = SyntheticClip(1, (960, 540), target_width=70, occluder=False)
+    first, (x, y, width, height) = scene[0], scene.truth[0]
+    tracker = started(first, scene.truth)
+    empty = first.copy()
+    empty[:, 250:700] = first[:, 249::-1].repeat(2, axis=1)[:, :450]
+    for _ in range(12):
+        (target,) = tracker.update(shrunk(empty, tracker.windows()))
+    assert target.status == "lost"
+    assert tracker.windows()[0].pixels < 960 * 540 / 8
+    moved = np.roll(first, 330, axis=1)
+    for _ in range(30):
+        (target,) = tracker.update(shrunk(moved, tracker.windows()))
+    assert target.status == "tracking"
+    assert overlaps(target.box, (x + 330, y, width, height)) > 0.7
 
 
 def lost_in(scene, **options):
@@ -89,7 +106,7 @@ def lost_in(scene, **options):
 @pytest.mark.parametrize("shift", [(700, 300), (-600, -350)])
 @pytest.mark.parametrize(("width", "detections"), [(18, None), (40, None), (40, Detections())])
 def test_a_lost_target_is_found_in_tiles_however_late_they_come(width, detections, shift, late):
-    scene = Scene(1, (1920, 1080), target_width=width, occluder=False)
+    scene = SyntheticClip(1, (1920, 1080), target_width=width, occluder=False)
     tracker, moved = lost_in(scene, detections=detections), np.roll(scene[0], shift, axis=(1, 0))
     asked = deque(maxlen=late + 1)
     for _ in range(200):
@@ -101,19 +118,20 @@ def test_a_lost_target_is_found_in_tiles_however_late_they_come(width, detection
     assert overlaps(target.box, np.add(scene.truth[0], (*shift, 0, 0))) > 0.6
 
 
-def test_a_lead_waits_for_the_parts_that_have_it():
-    scene = Scene(1, (1920, 1080), target_width=40, occluder=False)
+def test_a_candidate_waits_for_the_parts_that_have_it():
+    scene = SyntheticClip(1, (1920, 1080), target_width=40, occluder=False)
     tracker, empty = lost_in(scene), np.full_like(scene[0], 90)
-    early, lead = tracker.windows(), tracker.scene.tracks["0"].tracker.model.store["lead"].values
-    lead[:] = promising = 0.98, 0.02, 0.02, 0.04, 0.6
+    early, own = tracker.windows(), tracker.scene.tracks["0"].tracker
+    candidate = own.model.arrays["lead"].values
+    candidate[:] = promising = 0.98, 0.02, 0.02, 0.04, 0.6
     tracker.update(shrunk(empty, early))
-    assert lead == pytest.approx(promising)
+    assert candidate == pytest.approx(promising)
     tracker.update(shrunk(empty, tracker.windows()))
-    assert lead[-1] < 0.1
+    assert candidate[-1] < 0.1
 
 
 def test_a_lost_target_takes_no_stray_part_and_no_tile_for_exact_results():
-    scene = Scene(1, (1920, 1080), target_width=40, occluder=False)
+    scene = SyntheticClip(1, (1920, 1080), target_width=40, occluder=False)
     tracker = lost_in(scene)
     tile, focus = tracker.windows()
     for parts, exact in [
@@ -192,7 +210,7 @@ def test_parts_can_neither_start_a_scene_nor_place_a_box(large):
 @settings(max_examples=40)
 @given(st.data())
 def test_any_parts_are_refused_or_read_within_their_pixels(data):
-    frame = Scene(1, (160, 120), target_width=50)[0]
+    frame = SyntheticClip(1, (160, 120), target_width=50)[0]
     tracker = started(frame, [(40, 30, 50, 60)])
     for _ in range(data.draw(st.integers(0, 9))):
         tracker.update(np.zeros_like(frame))  # so that it is hidden, and then lost
@@ -204,6 +222,6 @@ def test_any_parts_are_refused_or_read_within_their_pixels(data):
         parts.append(cut(frame, (x, y, width, height), size))
     own = tracker.scene.tracks["0"].tracker
     with suppress(WindowError):
-        views = views_of(source_of(own, 1, parts, exact=False), own.window())
+        views = views_of(select_parts(own, 1, parts, exact=False), own.window())
         assert all(each.pixels.size for each in views)
         assert np.isfinite(tracker.update(parts)[0].box).all()

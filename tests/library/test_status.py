@@ -7,20 +7,20 @@ import keepsight
 from keepsight import Status
 from keepsight.evaluation.metrics import overlaps
 from keepsight.evaluation.runner import run_one_pass
-from keepsight.evaluation.scene import Scene
+from keepsight.evaluation.synthetic import SyntheticClip
 from keepsight.evaluation.trials import occlude, plan_exit
 
 SIZE = (320, 240)
 
 
 def sprite(seed):
-    scene = Scene(1, SIZE, seed, occluder=False)
+    scene = SyntheticClip(1, SIZE, seed, occluder=False)
     x, y, width, height = map(round, scene.truth[0])
     return scene[0][y : y + height, x : x + width]
 
 
 def backdrop(seed, size=SIZE):
-    return Scene(1, (size[0] * 3, size[1] * 3), seed, target_width=30, occluder=False)[0][
+    return SyntheticClip(1, (size[0] * 3, size[1] * 3), seed, target_width=30, occluder=False)[0][
         : size[1], : size[0]
     ].copy()
 
@@ -104,7 +104,7 @@ def run(name, frames, truth, seed):
 def test_exit_floors(name):
     gone, back = [], []
     for seed in range(6):
-        scene = Scene(170, (480, 360), seed, occluder=False)
+        scene = SyntheticClip(170, (480, 360), seed, occluder=False)
         plan = plan_exit(np.array(scene.truth), 0.6)
         result = run(name, (frame[:, plan.columns] for frame in scene), plan.truth, seed)
         gone.append(1 - result.tracking[plan.gone].mean())
@@ -116,7 +116,10 @@ def test_exit_floors(name):
 def test_slow_occluder_floors(name):
     hidden, back = [], []
     for seed in range(6):
-        scene, cover = Scene(120, SIZE, seed, occluder=False), backdrop(20 + seed)[:120, :60]
+        scene, cover = (
+            SyntheticClip(120, SIZE, seed, occluder=False),
+            backdrop(20 + seed)[:120, :60],
+        )
         frames, visible = zip(
             *(occlude(scene[i], scene.truth[i], cover, (i - 55) * 0.04) for i in range(120)),
             strict=True,
@@ -129,7 +132,7 @@ def test_slow_occluder_floors(name):
 
 
 def test_status_and_confidence_agree(name):
-    scene = Scene(110, SIZE)
+    scene = SyntheticClip(110, SIZE)
     result = run(name, scene, scene.truth, 0)
     assert (
         result.confidence[result.tracking].min() >= 0.5 > result.confidence[~result.tracking].max()

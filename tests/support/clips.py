@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 
 import keepsight
-from keepsight.evaluation.scene import Scene
+from keepsight.evaluation.synthetic import SyntheticClip
 
 
 class Clip:
     def __init__(self, frames=24, size=(320, 240), **options):
-        scene = Scene(frames, size, **options)
+        scene = SyntheticClip(frames, size, **options)
         self.frames = list(scene)
         self.truth = scene.truth
         self.box = scene.truth[0]

@@ -13,16 +13,16 @@ import keepsight
 from keepsight.boxes import network
 from keepsight.boxes.crops import crop_at
 from keepsight.boxes.weights import SHIPPED
-from keepsight.evaluation.scene import Scene
+from keepsight.evaluation.synthetic import SyntheticClip
 from keepsight.pose import Pose
-from keepsight.windows.view import View, Views
+from keepsight.windows.views import View, Views
 
 torch = pytest.importorskip("torch")
 
 
 def write_video(folder, seed, frames=40):
     folder.mkdir(parents=True)
-    scene = Scene(frames, (200, 150), seed, occluder=False)
+    scene = SyntheticClip(frames, (200, 150), seed, occluder=False)
     for index, frame in enumerate(scene):
         cv2.imwrite(str(folder / f"{index:03}.png"), frame)
     np.savetxt(folder / "groundtruth.txt", scene.truth, "%.2f", ",")
@@ -73,16 +73,18 @@ def test_the_kernels_run_the_network_that_was_trained(clip):
 
     tracker, (x, y, width, height) = keepsight.create(), clip.truth[9]
     tracker.init(clip.frames[0], clip.box)
-    store, aim = tracker.model.store, Pose(x + 0.7 * width, y + 0.4 * height, width, height, 0.0)
-    cues = tracker.model.extractor.sample(Views.of(View(clip.frames[9], (0, 0))), aim, (20, 20))
+    arrays, aim = tracker.model.arrays, Pose(x + 0.7 * width, y + 0.4 * height, width, height, 0.0)
+    search_crop = tracker.model.extractor.sample(
+        Views.of(View(clip.frames[9], (0, 0))), aim, (20, 20)
+    )
     images, boxes = (
-        store["reference_images"].values / np.float32(255),
-        store["reference_boxes"].values,
+        arrays["reference_images"].values / np.float32(255),
+        arrays["reference_boxes"].values,
     )
     keys = np.array([network.keys_of(network.packed_weights(), each) for each in images])
     estimate, crop = (
-        network.infer(network.packed_weights(), keys, boxes, cues, aim),
-        crop_at(cues, aim),
+        network.infer(network.packed_weights(), keys, boxes, search_crop, aim),
+        crop_at(search_crop, aim),
     )
     inputs = np.array([*images, crop.image]), boxes, crop.hints[None]
     output = trained(*(torch.tensor(each)[None] for each in inputs))

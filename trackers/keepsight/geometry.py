@@ -70,7 +70,7 @@ class ScaledWindow(NamedTuple):
         return self.columns * self.rows
 
     def union(self, other: "ScaledWindow") -> "ScaledWindow":
-        """At the finer of their resolutions each way."""
+        """The window that covers both, at the finer of their resolutions each way."""
         x, y, width, height = self.window.union(other.window)
         columns = max(width * self.columns / self.width, width * other.columns / other.width)
         rows = max(height * self.rows / self.height, height * other.rows / other.height)
@@ -78,7 +78,7 @@ class ScaledWindow(NamedTuple):
 
 
 def as_box(values: Iterable[float]) -> Box | None:
-    """None unless they are four numbers. Text is not, though four digits would pass for them."""
+    """None unless the values are four numbers. A string of four digits does not count."""
     if isinstance(values, str | bytes):
         return None
     try:

@@ -11,8 +11,9 @@ from keepsight.geometry import Window
 from keepsight.native.arrays import Pixels
 from keepsight.pose import Pose
 from keepsight.target import TargetState
+from keepsight.windows.part import PartPair
 from keepsight.windows.scaling import Windows, scaled
-from keepsight.windows.view import Source
+from keepsight.windows.views import view_of
 
 
 class StoredArray(NamedTuple):
@@ -21,7 +22,7 @@ class StoredArray(NamedTuple):
     high: float
 
 
-class Store(dict[str, StoredArray]):
+class StateArrays(dict[str, StoredArray]):
     """The arrays that a model learns in, by name. Snapshots hold them all."""
 
     def __init__(self) -> None:
@@ -30,30 +31,33 @@ class Store(dict[str, StoredArray]):
     def allocate(
         self, name: str, shape: tuple[int, ...], low: float, high: float, dtype: DTypeLike = "f4"
     ) -> NDArray[Any]:
-        """Any values from `low` to `high` must be safe to use."""
+        """A new array of zeros. A snapshot may fill it with any values from `low` to `high`."""
         self[name] = StoredArray(np.zeros(shape, dtype), low, high)
         return self[name].values
+
+
+Store = StateArrays
 
 
 class Model(ABC):
     """A target's appearance, and the way to follow it."""
 
     def __init__(self) -> None:
-        self.store = Store()
+        self.store = self.arrays = StateArrays()
 
     @abstractmethod
     def start(self, pixels: Pixels, pose: Pose) -> None:
         """Learn the target from its first frame, which is whole."""
 
     def resume(self) -> None:  # noqa: B027 (most have nothing to do)
-        """The store has been filled from a snapshot: work out what follows from it."""
+        """The arrays have been filled from a snapshot: work out what follows from them."""
 
     @abstractmethod
     def windows(self, target: TargetState, elapsed: int) -> Windows:
-        """All that `update` will read."""
+        """The windows of the frame that `update` will read."""
 
     @abstractmethod
-    def update(self, source: Source, target: TargetState, elapsed: int) -> TargetState:
+    def update(self, parts: PartPair, target: TargetState, elapsed: int) -> TargetState:
         """The target in the next frame."""
 
 
@@ -66,7 +70,7 @@ class PaperModel(Model):
 
     @abstractmethod
     def region(self, pose: Pose, spread: float) -> Pose:
-        """All that `step` will read."""
+        """The area of the frame that `step` will read."""
 
     def windows(self, target: TargetState, elapsed: int) -> Windows:
         window = self._window(target, elapsed)
@@ -75,8 +79,8 @@ class PaperModel(Model):
     def _window(self, target: TargetState, elapsed: int) -> Window:
         return target.window(self.region(target.pose, spread_after(elapsed)))
 
-    def update(self, source: Source, target: TargetState, elapsed: int) -> TargetState:
-        pixels, (left, top), _ = source[0].cut(self._window(target, elapsed))
+    def update(self, parts: PartPair, target: TargetState, elapsed: int) -> TargetState:
+        pixels, (left, top), _ = view_of(parts[0], self._window(target, elapsed))
         pose, share = self.step(pixels, target.pose.shifted(-left, -top), spread_after(elapsed))
         moved = target.accepted(pose.shifted(left, top), elapsed, overhang=0.0, jumped=False)
         return moved.rated(share, doubtful=share < 0.5)

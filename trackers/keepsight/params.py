@@ -9,7 +9,7 @@ Settings = TypeVar("Settings", bound=tuple[Any, ...])
 
 ROBUST_ONLY: dict[str, JsonValue] = {"ignored_by": ["paper"]}
 PAPER_ONLY: dict[str, JsonValue] = {"ignored_by": ["robust"]}
-"""Marks in the schema. What is ignored follows `appearance`, in which the presets differ."""
+"""Marks in the schema, for parameters that have no effect with the other `appearance`."""
 
 
 class Params(BaseModel):

@@ -8,7 +8,7 @@ from keepsight.geometry import Size, Window
 
 class Pose(NamedTuple):
     x: float
-    """Of the centre. Pixel (0, 0) covers the square from (0, 0) to (1, 1)."""
+    """x and y are the centre. Pixel (0, 0) covers the square from (0, 0) to (1, 1)."""
     y: float
     width: float
     height: float
@@ -22,7 +22,7 @@ class Pose(NamedTuple):
         return Pose(self.x, self.y, self.width * wider, self.height * taller, self.angle)
 
     def upright_size(self) -> tuple[float, float]:
-        """Of the upright box that has the same spread in x and y."""
+        """The size of the upright box that has the same spread in x and y."""
         _, _, width, height, angle = self
         cos, sin = math.cos(angle), math.sin(angle)
         return math.hypot(width * cos, height * sin), math.hypot(width * sin, height * cos)
@@ -44,13 +44,13 @@ class Pose(NamedTuple):
         return common / (self.width * self.height + other.width * other.height - common)
 
     def share_inside(self, frame: Size) -> float:
-        """Of its area, as if it were upright."""
+        """The share of its area that is in the frame, as if it were upright."""
         across = shared_length(self.x, self.width, frame.width / 2, frame.width)
         down = shared_length(self.y, self.height, frame.height / 2, frame.height)
         return across / self.width * down / self.height
 
     def margin(self, frame: Size) -> float:
-        """In boxes, to the nearest edge of the frame; 0 if it touches one."""
+        """The distance in boxes to the nearest edge of the frame; 0 if it touches one."""
         across = min(self.x, frame.width - self.x) / self.width
         return max(min(across, min(self.y, frame.height - self.y) / self.height) - 0.5, 0.0)
 

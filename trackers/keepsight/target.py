@@ -21,11 +21,11 @@ Speed = Annotated[float, Field(ge=-1, le=1)]
 class TargetState(NamedTuple):
     frame: Size
     pose: Pose
-    """The last good one."""
+    """The last pose that was accepted."""
     confidence: float = 1.0
     tracking: bool = True
     lost: bool = False
-    """A target that is neither is occluded."""
+    """A target that is neither tracking nor lost is occluded."""
     velocity: tuple[float, float] = (0.0, 0.0)
     """In frame widths and heights a frame."""
     hits: int = 0
@@ -38,7 +38,7 @@ class TargetState(NamedTuple):
         return Status.TRACKING if self.tracking else Status.LOST if self.lost else Status.OCCLUDED
 
     def accepted(self, pose: Pose, elapsed: int, overhang: float, jumped: bool) -> "TargetState":
-        """The centre may lie beyond the frame by `overhang` of the box."""
+        """After a match at `pose`. Its centre may lie beyond the frame by `overhang` boxes."""
         (width, height), last, frames = self.frame, self.pose, self.misses + elapsed
         wide = clamp(pose.width, min(_SMALLEST, last.width), width)
         tall = clamp(pose.height, min(_SMALLEST, last.height), height)
@@ -50,7 +50,7 @@ class TargetState(NamedTuple):
         return TargetState(self.frame, pose, self.confidence, True, False, velocity, hits, 0)
 
     def held(self, elapsed: int, left: bool) -> "TargetState":
-        """With no confidence. A target that has `left` the picture is lost at once."""
+        """After a frame with no match. A target that has `left` the picture is lost at once."""
         misses = min(self.misses + elapsed, MAX_COUNT)
         lost = left or self.lost or misses >= _LOST_AFTER
         return TargetState(
@@ -58,7 +58,7 @@ class TargetState(NamedTuple):
         )
 
     def rated(self, confidence: float, doubtful: bool) -> "TargetState":
-        """A `doubtful` box is followed, but not `tracking`."""
+        """With a new confidence. A `doubtful` box is followed, but is not `tracking`."""
         frame, pose, _, tracking, lost, velocity, hits, misses = self
         tracking = tracking and not doubtful
         return TargetState(frame, pose, confidence, tracking, lost, velocity, hits, misses)
@@ -88,7 +88,7 @@ class TargetState(NamedTuple):
 
 
 def placed(pose: Pose, frame: Size, overhang: float) -> Pose:
-    """With its centre no further beyond the frame than `overhang` of its box."""
+    """The pose, moved so that its centre is at most `overhang` boxes beyond the frame."""
     across, down = pose.upright_size()
     x = clamp(pose.x, -overhang * across, frame.width + overhang * across)
     y = clamp(pose.y, -overhang * down, frame.height + overhang * down)

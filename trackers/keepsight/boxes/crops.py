@@ -6,8 +6,8 @@ import numpy as np
 from numpy import float32
 
 from keepsight.features.colour import OUTSIDE
-from keepsight.features.cues import CELLS, Cues, in_nodes
 from keepsight.features.grids import moved, offset
+from keepsight.features.search_crop import CELLS, SearchCrop, in_nodes
 from keepsight.native.arrays import Floats3
 from keepsight.native.jit import kernel, subroutine
 from keepsight.pose import Pose
@@ -22,7 +22,7 @@ Edges = tuple[float, float, float, float]
 """Left, top, right and bottom, in boxes from a crop's centre."""
 
 
-class Crop(NamedTuple):
+class BoxCrop(NamedTuple):
     box: Pose
     """The middle half of the crop."""
     image: Floats3
@@ -32,28 +32,31 @@ class Crop(NamedTuple):
 
 
 @subroutine
-def crop_at(cues: Cues, pose: Pose) -> Crop:
-    """Whole nodes are taken, so nothing is resampled. The crop stays inside the window."""
-    (rows, columns), region = cues.bins.shape, cues.region
-    x, y, _, _ = in_nodes(cues, pose)
+def crop_at(search_crop: SearchCrop, pose: Pose) -> BoxCrop:
+    """The crop around a pose, in whole nodes of the search crop, so nothing is resampled."""
+    (rows, columns), region = search_crop.bins.shape, search_crop.region
+    x, y, _, _ = in_nodes(search_crop, pose)
     left = min(max(int(x + 0.5) - PLACES, 0), columns - 2 * PLACES)
     top = min(max(int(y + 0.5) - PLACES, 0), rows - 2 * PLACES)
     image = np.empty((3, SIDE, SIDE), np.float32)
     for plane in range(3):
         for row in range(SIDE):
-            samples = cues.planes[plane, 2 * top + row, 2 * left :]
+            samples = search_crop.planes[plane, 2 * top + row, 2 * left :]
             for i in range(SIDE):
                 image[plane, row, i] = samples[i]
     hints = np.zeros((PLACES, PLACES, HINTS), np.float32)
     for row in range(2 * PLACES):
-        posterior, bins = cues.posterior[top + row, left:], cues.bins[top + row, left:]
+        posterior, bins = (
+            search_crop.posterior[top + row, left:],
+            search_crop.bins[top + row, left:],
+        )
         places, upper = hints[row // 2], 2 * (row % 2)
         for i in range(2 * PLACES):
             places[i // 2, upper + i % 2] = posterior[i]
             places[i // 2, 4] += float32(0.25) * float32(bins[i] == OUTSIDE)
     centre = moved(region, (left + PLACES) / columns - 0.5, (top + PLACES) / rows - 0.5)
     width, height = region.width * PLACES / columns, region.height * PLACES / rows
-    return Crop(Pose(centre.x, centre.y, width, height, region.angle), image, hints)
+    return BoxCrop(Pose(centre.x, centre.y, width, height, region.angle), image, hints)
 
 
 @kernel

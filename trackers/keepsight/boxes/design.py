@@ -9,7 +9,7 @@ from keepsight.boxes.crops import HINTS, PLACES
 FEATURES = 32
 KEYS = 16
 MATCHES = 5
-"""What a place reads back from each of the two references."""
+"""Channels that a place gets from its match with each of the two references."""
 
 _ROWS, _COLUMNS = np.divmod(np.arange(PLACES * PLACES), PLACES)
 _RINGS = np.abs([_ROWS - PLACES / 2 + 0.5, _COLUMNS - PLACES / 2 + 0.5]).astype(int)
@@ -22,10 +22,10 @@ INPUT_MIX = np.array([[1 / 3] * 3, [1.0] * 3, [0.0, -8.0, 8.0], [-8.0, 4.0, 4.0]
 The first is then brought to mean 0 and unit contrast. The rest do not depend on the background.
 """
 CONTRAST_FLOOR = 0.04  # a flatter crop is not stretched to full contrast
-SHARPNESS = 12.0  # of attention: a match weighs exp(SHARPNESS × (cosine − NEUTRAL_COSINE))
+SHARPNESS = 12.0  # in attention, a match weighs exp(SHARPNESS × (cosine − NEUTRAL_COSINE))
 NEUTRAL_COSINE = 0.7
-EDGE_SOFTNESS = 0.25  # of a reference's box, in half boxes: one place
-TYPICAL_LOG_ERROR = -3.0  # of an edge, in boxes, where its error map is 0
+EDGE_SOFTNESS = 0.25  # the width of a reference box's soft edge, in half boxes: one place
+TYPICAL_LOG_ERROR = -3.0  # an edge's log error, in boxes, where its error map is 0
 OFFSET_GAIN = 0.25  # boxes that a place's vote moves for each unit of its offset map
 
 

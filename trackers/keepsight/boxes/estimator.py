@@ -7,11 +7,11 @@ import numpy as np
 
 from keepsight.boxes.crops import SIDE, crop_at, edges_of
 from keepsight.boxes.design import KEPT, KEYS
-from keepsight.boxes.network import Estimate, Verdict, infer, keys_of, packed_weights
-from keepsight.features.cues import Cues
+from keepsight.boxes.network import Output, Quality, infer, keys_of, packed_weights
 from keepsight.features.grids import moved
+from keepsight.features.search_crop import SearchCrop
 from keepsight.geometry import Size
-from keepsight.model import Store
+from keepsight.model import StateArrays
 from keepsight.native.arrays import Doubles1, Floats1, Floats2, Floats3, Pictures
 from keepsight.native.jit import entry, kernel, subroutine
 from keepsight.native.structs import Struct
@@ -21,30 +21,33 @@ from keepsight.pose import Pose
 from keepsight.target import TargetState
 
 HALF_ERROR = 0.18  # in boxes: an edge that is expected to be this far off counts half
-MARGIN = 0.1  # of its expected error, by which an edge moves outwards; thin parts are easily missed
-RIGID_DISCOUNT = 0.7  # of the network's say, for a target that looks just as it did
-SIGNIFICANT = 5.0  # expected errors: an edge that is so far off has half of that discount
+MARGIN = 0.1  # edges move out by this share of their expected error, as thin parts get missed
+RIGID_DISCOUNT = 0.7  # the share of a correction that is dropped if the target looks unchanged
+SIGNIFICANT = 5.0  # a correction of this many expected errors gets half of that discount
 SHAPE_STEPS = 3  # an estimate of size or aspect counts as this many of the method's own steps
 AT_BORDER = 0.08  # in boxes: an edge this near the frame's is taken as cut off by it
-OVERHANG_DECAY = 0.03  # of the part of a box beyond the frame, which cannot be measured
-SETTLED = 0.04  # in boxes: after a smaller correction, the network sits out one frame
+OVERHANG_DECAY = 0.03  # how fast the part of a box beyond the frame shrinks, as it is not seen
+SETTLED = 0.04  # in boxes: after a smaller correction, the network skips one frame
 REFERENCE_AGE = 8  # frames after which the recent reference is replaced
 
 FIRST, RECENT = range(2)
 UNCHECKED = math.inf
 
 
-class Fit(NamedTuple):
+class BoxEstimate(NamedTuple):
     pose: Pose
-    judged: bool
-    """Whether there is a verdict. Without the network there is none."""
-    verdict: Verdict
+    has_quality: bool
+    """False without the network."""
+    quality: Quality
     correction: float
-    """In boxes: the furthest that an edge was moved. UNCHECKED if the network sat this one out."""
+    """In boxes: the furthest that an edge was moved. UNCHECKED if the network was skipped."""
 
 
 class BoxEstimator(Struct):
-    """It stores its references as pictures, which stay valid when the weights change."""
+    """The network compares a crop with two references: the first frame's and a recent one.
+
+    They are stored as pictures, which stay valid when the weights change.
+    """
 
     _enabled: bool
     _weights: Floats1
@@ -54,21 +57,21 @@ class BoxEstimator(Struct):
     _boxes: Floats2
     _keys: Floats3
     _last: Doubles1
-    """The last verdict, and whether it left the box settled."""
+    """The last estimate's quality, and whether that estimate left the box settled."""
 
-    def __init__(self, params: Params, store: Store) -> None:
+    def __init__(self, params: Params, arrays: StateArrays) -> None:
         self._enabled, self._weights = params.estimate_box, packed_weights()
         scale, aspect = (1 - (1 - rate) ** SHAPE_STEPS for rate in params.shape_rates)
         self._gains = scale, aspect
-        self._images = store.allocate("reference_images", (2, 3, SIDE, SIDE), 0, 255, "u1")
-        self._boxes = store.allocate("reference_boxes", (2, 4), -4, 4)
-        self._last = store.allocate("last_verdict", (len(Verdict._fields) + 1,), -10, 10, "f8")
+        self._images = arrays.allocate("reference_images", (2, 3, SIDE, SIDE), 0, 255, "u1")
+        self._boxes = arrays.allocate("reference_boxes", (2, 4), -4, 4)
+        self._last = arrays.allocate("last_verdict", (len(Quality._fields) + 1,), -10, 10, "f8")
         self._keys = np.zeros((2, len(KEPT), KEYS), np.float32)
 
     @kernel
-    def start(self, cues: Cues, pose: Pose) -> None:
+    def start(self, search_crop: SearchCrop, pose: Pose) -> None:
         if self._enabled:
-            self._remember(cues, pose, FIRST)
+            self._remember(search_crop, pose, FIRST)
 
     @entry
     def embed(self, slot: int) -> None:
@@ -84,39 +87,43 @@ class BoxEstimator(Struct):
         return bool(self._last[-1] > 0 and not target.misses)
 
     @kernel
-    def rest(self, pose: Pose) -> Fit:
-        """The pose as it is, with the last frame's verdict."""
+    def rest(self, pose: Pose) -> BoxEstimate:
+        """The pose as it is, with the last frame's quality."""
         last = self._last
-        return Fit(pose, True, Verdict(last[0], last[1], last[2], last[3]), UNCHECKED)
+        return BoxEstimate(pose, True, Quality(last[0], last[1], last[2], last[3]), UNCHECKED)
 
     @kernel
-    def fit(self, cues: Cues, pose: Pose, frame: Size, rigidity: float) -> Fit:
+    def estimate(
+        self, search_crop: SearchCrop, pose: Pose, frame: Size, rigidity: float
+    ) -> BoxEstimate:
         """`rigidity`, from 0 to 1, is how surely the target has kept its shape."""
         if not (self._enabled and self._has_references()):
-            return Fit(pose, False, Verdict(0.0, 0.0, 0.0, 0.0), 0.0)
-        estimate = infer(self._weights, self._keys, self._boxes, cues, pose)
-        pose, correction = _fuse(pose, estimate, self._gains, RIGID_DISCOUNT * rigidity, frame)
-        return Fit(pose, True, estimate.verdict, correction)
+            return BoxEstimate(pose, False, Quality(0.0, 0.0, 0.0, 0.0), 0.0)
+        output = infer(self._weights, self._keys, self._boxes, search_crop, pose)
+        pose, correction = _fuse(pose, output, self._gains, RIGID_DISCOUNT * rigidity, frame)
+        return BoxEstimate(pose, True, output.quality, correction)
 
     @kernel
-    def learn(self, cues: Cues, fit: Fit, target: TargetState, clear: bool) -> None:
-        if not fit.judged:
-            self.start(cues, target.pose)  # restored from a snapshot that had no references
+    def learn(
+        self, search_crop: SearchCrop, estimate: BoxEstimate, target: TargetState, clear: bool
+    ) -> None:
+        if not estimate.has_quality:
+            self.start(search_crop, target.pose)  # restored from a snapshot that had no references
             return
         last = self._last
-        last[0], last[1], last[2], last[3] = fit.verdict
-        last[4] = fit.correction < SETTLED
+        last[0], last[1], last[2], last[3] = estimate.quality
+        last[4] = estimate.correction < SETTLED
         if clear and target.hits % REFERENCE_AGE == 0:
-            self._remember(cues, target.pose, RECENT)
+            self._remember(search_crop, target.pose, RECENT)
 
     @kernel
     def _has_references(self) -> bool:
         return bool(self._boxes.any())
 
     @subroutine
-    def _remember(self, cues: Cues, pose: Pose, first_slot: int) -> None:
-        """In a slot, and in those after it."""
-        crop = crop_at(cues, pose)
+    def _remember(self, search_crop: SearchCrop, pose: Pose, first_slot: int) -> None:
+        """Store a reference in a slot, and in the slots after it."""
+        crop = crop_at(search_crop, pose)
         samples, edges = crop.image.reshape(-1), edges_of(crop.box, pose)
         for slot in range(first_slot, RECENT + 1):
             stored = self._images[slot].reshape(-1)
@@ -129,12 +136,12 @@ class BoxEstimator(Struct):
 
 @kernel
 def _fuse(
-    pose: Pose, estimate: Estimate, gains: tuple[float, float], discount: float, frame: Size
+    pose: Pose, output: Output, gains: tuple[float, float], discount: float, frame: Size
 ) -> tuple[Pose, float]:
     """Move each edge of `pose` towards the estimate's, the further the surer that is."""
-    box, edges, errors, verdict = estimate
+    box, edges, errors, quality = output
     own, shifts = edges_of(box, pose), np.empty((2, 2))
-    presence = 1 / (1 + math.exp(-verdict.presence))
+    presence = 1 / (1 + math.exp(-quality.presence))
     for axis in range(2):
         start = edges[axis] - MARGIN * errors[axis]
         end = edges[axis + 2] + MARGIN * errors[axis + 2]

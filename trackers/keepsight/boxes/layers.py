@@ -27,7 +27,10 @@ LINEAR, RECTIFIED, RESIDUAL = range(3)
 
 
 class Packed(NamedTuple):
-    """A layer in the weights' array: for each 16 outputs, a row a tap and input, then the bias."""
+    """A layer's place in the array of all weights.
+
+    Its outputs come in blocks of 16. A block has a row for each tap and input, and then the bias.
+    """
 
     size: int
     outputs: int
@@ -37,11 +40,11 @@ class Packed(NamedTuple):
 
 @kernel
 def input_map(image: Floats3) -> Floats3:
-    """Three planes as the network's inputs."""
+    """Blue, green and red planes, mixed into the network's inputs."""
     values, area = image.reshape(3, -1), SIDE * SIDE
     mean = square = float32(0)
-    for i in range(area):
-        brightness = (values[0, i] + values[1, i] + values[2, i]) * float32(1 / 3) - float32(0.5)
+    for i in range(area):  # the first input, which weighs the three planes alike
+        brightness = (values[0, i] + values[1, i] + values[2, i]) * INPUT_MIX[0, 0] - float32(0.5)
         mean += brightness
         square += brightness * brightness
     mean /= float32(area)
@@ -206,7 +209,7 @@ def exponential(x: Lanes, scale: float) -> Lanes:
 
 @inlined
 def coordinate(index: int) -> float:
-    """Of a row or column of places, in boxes from the crop's centre."""
+    """Where a row or column of places lies, in boxes from the crop's centre."""
     return (index + 0.5) * 2 / PLACES - 1
 
 

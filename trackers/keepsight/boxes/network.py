@@ -33,7 +33,7 @@ from keepsight.boxes.layers import (
     unit_keys,
 )
 from keepsight.boxes.weights import read_weights
-from keepsight.features.cues import Cues
+from keepsight.features.search_crop import SearchCrop
 from keepsight.native.arrays import Floats1, Floats2, Floats3
 from keepsight.native.jit import kernel, subroutine
 from keepsight.native.simd import LANES, larger, load, splat, store
@@ -59,12 +59,14 @@ _STARTS = accumulate(map(math.prod, _SHAPES.values()), initial=0)
     _FINE,
     _MAPS,
     _SUMMARY,
-    _VERDICT,
+    _QUALITY,
 ) = (Packed(each.size, each.outputs, each.stride, next(_STARTS)) for each in LAYERS.values())
 _FUSED = LAYERS["fuse"].inputs
 
 
-class Verdict(NamedTuple):
+class Quality(NamedTuple):
+    """How good the network expects its own box to be."""
+
     presence: float
     """The logit of the chance that the edges are on the target."""
     overlap: float
@@ -75,13 +77,13 @@ class Verdict(NamedTuple):
     """The log of the edges' summed errors."""
 
 
-class Estimate(NamedTuple):
+class Output(NamedTuple):
     box: Pose
-    """The crop's."""
+    """The box that the crop was laid around. `edges` are relative to it."""
     edges: Edges
     errors: Edges
     """How far off each edge is expected to be, in boxes."""
-    verdict: Verdict
+    quality: Quality
 
 
 @cache
@@ -97,9 +99,11 @@ def packed_weights() -> Floats1:
 
 
 @subroutine
-def infer(weights: Floats1, keys: Floats3, boxes: Floats2, cues: Cues, pose: Pose) -> Estimate:
+def infer(
+    weights: Floats1, keys: Floats3, boxes: Floats2, search_crop: SearchCrop, pose: Pose
+) -> Output:
     """The target near `pose`, given two references: their `keys`, and their `boxes` as edges."""
-    crop = crop_at(cues, pose)
+    crop = crop_at(search_crop, pose)
     features = _embed(weights, crop.image)
     own = unit_keys(convolve(features, weights, _KEY, LINEAR))
     fused, queries = _gathered(features, crop.hints), np.empty((KEYS, COUNT), np.float32)
@@ -121,10 +125,10 @@ def infer(weights: Floats1, keys: Floats3, boxes: Floats2, cues: Cues, pose: Pos
         convolve(convolve(fine, weights, _FINE, RECTIFIED), weights, _MAPS, LINEAR)
     )
 
-    verdicts = convolve(convolve(coarse, weights, _SUMMARY, RECTIFIED), weights, _VERDICT, LINEAR)
+    qualities = convolve(convolve(coarse, weights, _SUMMARY, RECTIFIED), weights, _QUALITY, LINEAR)
     error = math.log(errors[0] + errors[1] + errors[2] + errors[3])
-    verdict = Verdict(_logit(verdicts, 0), _logit(verdicts, 1), _logit(verdicts, 2), error)
-    return Estimate(crop.box, edges, errors, verdict)
+    quality = Quality(_logit(qualities, 0), _logit(qualities, 1), _logit(qualities, 2), error)
+    return Output(crop.box, edges, errors, quality)
 
 
 @subroutine

@@ -102,7 +102,7 @@ def _smooth(channels: Floats3) -> Floats2:
 
 @kernel
 def _gains(brightness: Floats2) -> Lanes:
-    """For the channels that are not gradients. Brightness is relative to the window's contrast."""
+    """Gains for the channels that are not gradients. That of brightness follows the contrast."""
     values = brightness.reshape(-1)
     mean = square = float32(0)
     for i in range(len(values)):

@@ -16,9 +16,9 @@ _GREY = 0.01  # the most that a colour opponent has from rounding alone
 _UNSEEN = 0.2  # the chance that a colour met in neither histogram is the target's
 _SURROUND_SIZE = 2.8  # in boxes, of the area whose colours count as the surround
 _RIM_DISCOUNT = 1.3  # how fast a node's weight falls with its squared distance from the centre
-_TARGET_SHARE = 0.07  # of a window that the target fills
-_PALETTE_REACH = 0.8  # in boxes from the centre, of the surroundings that a palette discounts
-_PALETTE_FLOOR = 0.05  # of a colour's share that counts however common it is around the box
+_TARGET_SHARE = 0.07  # the share of a window that the target fills
+_PALETTE_REACH = 0.8  # a palette discounts the colours up to this many boxes from the centre
+_PALETTE_FLOOR = 0.05  # the part of a colour's share that counts, however common it is around
 
 _COARSE_HUES = 5
 PALETTE = 6 * _COARSE_HUES**2 + 10  # six levels by those hues each way, padded to whole vectors

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keepsight.features.cues import CELLS, in_nodes
 from keepsight.features.feature_map import (
     DESCRIPTOR_SIZE,
     GRID,
@@ -15,6 +14,7 @@ from keepsight.features.feature_map import (
     sample_cells,
 )
 from keepsight.features.grids import moved, vertex
+from keepsight.features.search_crop import CELLS, in_nodes
 from keepsight.native.arrays import Floats1, Floats2
 from keepsight.native.jit import kernel, lean
 from keepsight.native.simd import LANES, load, splat, total
@@ -25,7 +25,7 @@ _FAR = 0.4  # the penalty on distance levels off at the inverse of this
 
 
 class Priors(NamedTuple):
-    """What counts beside the filter's response."""
+    """The weights of what is added to the filter's response."""
 
     foreground: float
     proximity: float
@@ -58,8 +58,8 @@ def correlate(cells: Floats1, rows: int, columns: int, weights: Floats1) -> Floa
 @lean
 def centre_of(feature_map: FeatureMap) -> Pose:
     """The pose that the window was laid around."""
-    rows, columns = feature_map.cues.bins.shape
-    return feature_map.cues.region.enlarged(2 * CELLS / columns, 2 * CELLS / rows)
+    rows, columns = feature_map.crop.bins.shape
+    return feature_map.crop.region.enlarged(2 * CELLS / columns, 2 * CELLS / rows)
 
 
 @kernel
@@ -72,7 +72,7 @@ def distance_penalty(expected: Pose, dx: float, dy: float) -> float:
 @kernel
 def scan(feature_map: FeatureMap, weights: Floats1, priors: Priors) -> Floats2:
     """The score of a box at every cell of the window."""
-    rows, columns = feature_map.cues.bins.shape[0] // 2, feature_map.cues.bins.shape[1] // 2
+    rows, columns = feature_map.crop.bins.shape[0] // 2, feature_map.crop.bins.shape[1] // 2
     centre, cells = centre_of(feature_map), np.empty(rows * columns * LANES, np.float32)
     sample_cells(feature_map, centre, (rows, columns), cells)
     scores = correlate(cells, rows, columns, weights)
@@ -137,6 +137,6 @@ def _score(
     feature_map: FeatureMap, pose: Pose, weights: Floats1, priors: Priors, cells: Floats1
 ) -> float:
     sample_cells(feature_map, pose, SQUARE, cells)
-    x, y, _, _ = in_nodes(feature_map.cues, pose)
+    x, y, _, _ = in_nodes(feature_map.crop, pose)
     contrast = foreground_contrast(feature_map.foreground, x, y, 2.0 * CELLS)
     return dot(cells, weights) + priors.foreground * contrast

@@ -1,4 +1,4 @@
-"""A search window made ready for matching, and how to read a candidate from it."""
+"""A search window made ready for matching, and how to read a box's features from it."""
 
 import math
 from typing import NamedTuple
@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, uint64
 
-from keepsight.features.cues import CELLS, Cues, in_nodes
 from keepsight.features.grids import overlay
 from keepsight.features.sampling import interpolate, within
+from keepsight.features.search_crop import CELLS, SearchCrop, in_nodes
 from keepsight.native.arrays import Floats1, Floats2, Floats3
 from keepsight.native.jit import inlined, kernel, lean
 from keepsight.native.simd import LANES, load, splat, store, total
@@ -24,7 +24,7 @@ SURROUND_BAND = 0.3  # in boxes, on each side
 
 
 class FeatureMap(NamedTuple):
-    cues: Cues
+    crop: SearchCrop
     channels: Floats3
     """The features of each node, with each channel's mean removed. They are 0 beyond the frame."""
     foreground: Floats2
@@ -39,7 +39,7 @@ def sample_cells(
     channels, (rows, columns) = feature_map.channels, shape
     height, width, _ = channels.shape
     area = pose.enlarged(columns / CELLS, rows / CELLS)
-    grid = overlay(area, (rows, columns), feature_map.cues.region, (height, width))
+    grid = overlay(area, (rows, columns), feature_map.crop.region, (height, width))
     last_x, last_y = float32(width - 1.01), float32(height - 1.01)
     for row in range(rows):
         start_x, start_y = (
@@ -128,7 +128,7 @@ def _box_sum(integral: Floats2, left: int, top: int, right: int, bottom: int) ->
 @lean
 def foreground_fit(feature_map: FeatureMap, pose: Pose) -> float:
     """Foreground inside the box less that in a band around it; highest at the target's size."""
-    x, y, width, height = in_nodes(feature_map.cues, pose)
+    x, y, width, height = in_nodes(feature_map.crop, pose)
     inside = _box_mean(feature_map.foreground, x, y, width, height)
     return 2 * (inside - _box_mean(feature_map.foreground, x, y, width * 2**0.5, height * 2**0.5))
 

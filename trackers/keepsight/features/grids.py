@@ -51,7 +51,7 @@ def offset(origin: Pose, other: Pose) -> tuple[float, float]:
 
 @kernel
 def overlay(area: Pose, grid: tuple[int, int], base: Pose, shape: tuple[int, int]) -> Affine:
-    """From the rows and columns of a `grid` on `area` to those of one of `shape` on `base`."""
+    """Map the samples of a `grid` laid over `area` to those of a grid of `shape` over `base`."""
     rows, columns = grid
     cos, sin = math.cos(area.angle - base.angle), math.sin(area.angle - base.angle)
     step_x, step_y = area.width / columns, area.height / rows

@@ -13,7 +13,7 @@ from keepsight.pose import Pose
 
 @kernel
 def extent(pixels: Pixels, step: tuple[float, float]) -> Pose:
-    """What the pixels cover, from their own corner, if each spans `step` of the frame's."""
+    """The area that the pixels cover, in the frame's pixels, measured from their own corner."""
     width, height = pixels.shape[1] * step[0], pixels.shape[0] * step[1]
     return Pose(width / 2, height / 2, width, height, 0.0)
 
@@ -142,7 +142,7 @@ def warp(plane: Floats2, grid: Affine, outside: float, warped: Floats2) -> None:
 
 @inlined
 def interpolate(plane: Floats2, x: float32, y: float32) -> float32:
-    """At a point short of the last row and column."""
+    """A plane's value at a point, which must lie before its last row and column."""
     left, top = np.uint32(x), np.uint32(y)
     right, bottom = np.uint32(left + 1), np.uint32(top + 1)
     a, b, c, d = plane[top, left], plane[top, right], plane[bottom, left], plane[bottom, right]

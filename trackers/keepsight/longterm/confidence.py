@@ -15,7 +15,7 @@ from keepsight.native.jit import kernel
 
 
 class HeldEvidence(NamedTuple):
-    """For a box that is being held, beside the best match that was refused."""
+    """The evidence for a box that is being held, which includes the best refused match."""
 
     absence: float
     lost: float

@@ -5,7 +5,7 @@ from numpy import float32
 
 from keepsight.features.feature_map import DESCRIPTOR_SIZE
 from keepsight.geometry import Size
-from keepsight.model import Store
+from keepsight.model import StateArrays
 from keepsight.native.arrays import Bytes2, Floats1, Floats2
 from keepsight.native.jit import kernel, subroutine
 from keepsight.native.structs import Struct
@@ -15,8 +15,8 @@ from keepsight.target import clamp
 COUNT = 7  # kept at a time: those most like the target
 SAME = 0.7  # the similarity at which two descriptors are taken for one object
 UNMOVED = 0.5  # the IoU at which a box is where a distractor stood
-FADING = 0.99  # of each one's claim to its place, whenever another is offered
-_LEVELS = 500.0  # for each unit of a descriptor, whose entries are seldom over a quarter
+FADING = 0.99  # multiplies each one's threat whenever another is offered, so old ones give way
+_LEVELS = 500.0  # scales a descriptor to bytes; its entries are seldom over a quarter
 _THREAT, _ACROSS, _DOWN = range(3)
 
 
@@ -24,13 +24,15 @@ class Distractors(Struct):
     _descriptors: Bytes2
     _notes: Floats2
 
-    def __init__(self, store: Store) -> None:
-        self._descriptors = store.allocate("distractors", (COUNT, DESCRIPTOR_SIZE), -128, 127, "i1")
-        self._notes = store.allocate("distractor_notes", (COUNT, 3), 0, 1)
+    def __init__(self, arrays: StateArrays) -> None:
+        self._descriptors = arrays.allocate(
+            "distractors", (COUNT, DESCRIPTOR_SIZE), -128, 127, "i1"
+        )
+        self._notes = arrays.allocate("distractor_notes", (COUNT, 3), 0, 1)
 
     @subroutine
     def nearest(self, descriptor: Floats1) -> tuple[int, float]:
-        """The one that is most like a descriptor, and their similarity."""
+        """The slot of the distractor that is most like a descriptor, and their similarity."""
         descriptors, best, best_slot = self._descriptors, 0.0, 0
         for slot in range(COUNT):
             product = float32(0)
@@ -47,14 +49,14 @@ class Distractors(Struct):
 
     @kernel
     def has_room_for(self, threat: float) -> bool:
-        """`threat` is how like the target it is. Asking weakens the claims of those kept."""
+        """Whether an object is more like the target than one that is kept. Each call fades them."""
         for slot in range(COUNT):
             self._notes[slot, _THREAT] *= FADING
         return bool(threat > self._notes[self._least_threat(), _THREAT])
 
     @subroutine
     def learn(self, descriptor: Floats1, pose: Pose, frame: Size, threat: float) -> None:
-        """It replaces an older view of the same object, or else the least threat."""
+        """Keep a distractor, in place of an older view of it or else of the least threat."""
         slot, similarity = self.nearest(descriptor)
         slot = slot if similarity > SAME else self._least_threat()
         stored, note = self._descriptors[slot], self._notes[slot]

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from keepsight.boxes.estimator import Fit
+from keepsight.boxes.estimator import BoxEstimate
 from keepsight.longterm.prediction import Prediction
 from keepsight.longterm.templates import Similarity
 from keepsight.native.arrays import Doubles1
@@ -24,7 +24,7 @@ class Evidence(NamedTuple):
     relative_similarity: float
     """The same for similarity to the recent template."""
     sudden_fall: float
-    """Of those two together, since the last accepted frame."""
+    """How far those two together have fallen since the last match that was learned from."""
     recent: float
     """This and the next four are similarities to the templates."""
     trusted: float
@@ -49,21 +49,21 @@ class Evidence(NamedTuple):
     last_inside: float
     """The same for the last accepted box."""
     margin: float
-    """To the nearest edge of the frame, on a log scale, as are the next three."""
+    """The distance to the frame's nearest edge. This and the next three are on a log scale."""
     last_margin: float
     distance: float
-    """From the predicted place."""
+    """How far the match is from the predicted place."""
     resize: float
     unbroken: float
     """1 if the last frame was accepted."""
     followed: float
     """1 if the last frame's best match was at the same place."""
     previous: float
-    """If so, its confidence."""
+    """That match's confidence, or 0 if it was elsewhere."""
     absence: float
     """The log of the frames for which the target has been missing."""
     overlap_fall: float
-    """This and the rest are from the network's verdict."""
+    """This and the rest are from the network's estimate of the box's quality."""
     presence: float
     overlap: float
     visibility: float
@@ -83,7 +83,7 @@ class Usual(NamedTuple):
 @kernel
 def gather_evidence(
     usual: Usual,
-    fit: Fit,
+    estimate: BoxEstimate,
     score: float,
     similarity: Similarity,
     distractor: float,
@@ -94,7 +94,12 @@ def gather_evidence(
     away: bool,
 ) -> Evidence:
     """`away` says that the target has left the picture, so that a match would be its return."""
-    pose, verdict, frame, (wide, tall) = fit.pose, fit.verdict, target.frame, prediction.steady_size
+    pose, quality, frame, (wide, tall) = (
+        estimate.pose,
+        estimate.quality,
+        target.frame,
+        prediction.steady_size,
+    )
     (colour, motion, scene), (usual_colour, usual_motion, usual_overlap) = standing_out, usual.cues
     relative_score = _relative(score, usual.match[0])
     relative_similarity = _relative(similarity.recent, usual.match[1])
@@ -127,11 +132,11 @@ def gather_evidence(
         followed=1.0 * followed,
         previous=prediction.last_confidence * followed,
         absence=math.log1p(absence),
-        overlap_fall=min(verdict.overlap - usual_overlap, 0.0),
-        presence=verdict.presence,
-        overlap=verdict.overlap,
-        visibility=verdict.visibility,
-        error=verdict.error,
+        overlap_fall=min(quality.overlap - usual_overlap, 0.0),
+        presence=quality.presence,
+        overlap=quality.overlap,
+        visibility=quality.visibility,
+        error=quality.error,
     )
 
 

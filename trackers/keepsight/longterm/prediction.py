@@ -4,50 +4,51 @@ import math
 from typing import NamedTuple
 
 from keepsight.boxes.crops import PLACES
-from keepsight.features.cues import CELLS
 from keepsight.features.feature_map import GRID
-from keepsight.geometry import Window
-from keepsight.model import Store, spread_after
+from keepsight.features.search_crop import CELLS
+from keepsight.geometry import Size, Window
+from keepsight.model import StateArrays, spread_after
 from keepsight.native.arrays import Doubles1
 from keepsight.native.jit import kernel, lean, subroutine
 from keepsight.native.structs import Struct
 from keepsight.params import Params
 from keepsight.pose import Pose
 from keepsight.target import OVERHANG, TargetState, clamp
-from keepsight.windows.view import RIM
+from keepsight.windows.views import RIM
 
 MOMENTUM = 0.7  # the share of its velocity that a target is expected to keep; many stop or turn
 COASTING = 8  # frames for which a hidden target is expected to go on along its path
-WANDERING = 0.3  # how fast, in each of them, its path comes to say less of where it is
+WANDERING = 0.3  # how much less the predicted place is trusted after each of those frames
 SURPRISE_RATE = 0.15  # how fast the typical error of prediction follows the latest
 USUAL_SURPRISE = 0.25  # in boxes: the typical error that gets a window of `search_reach`
-SPREADS = 0.7, 2.0  # the least and most that a smaller or larger one scales the window by
+SPREADS = 0.7, 2.0  # the least and most by which the typical error scales the window
 CAMERA_REACH = 1 / 12  # of the frame: a jolt of the camera moves even a tiny target this far
 WIDENING = 3  # a refused frame widens the region as this many skipped ones would
 SIZE_RATE = 0.1  # how fast the steady size follows the box
-LEAD_FLOOR = 0.1  # the confidence at which a refused match is followed into the next frame
-LOST_LEAD_FLOOR = 0.02  # the same for a lost target, whose own last place promises less
-LEAVING, LEAVING_FRAMES = 0.7, 2  # a box that will have less in the frame so soon is leaving it
+CANDIDATE_FLOOR = 0.1  # a refused match with this confidence is followed as a candidate
+LOST_CANDIDATE_FLOOR = 0.02  # the same for a lost target, whose last place promises less
+LEAVING = 0.7  # a box is leaving if less than this share of it will be in the frame
+LEAVING_FRAMES = 2  # how far ahead that is predicted
 JUMP = 2.0  # in boxes: a target found this far away says nothing of its velocity
 
 
 class Prediction(NamedTuple):
     elapsed: int
     pose: Pose
-    """Along the target's path."""
+    """Where the target's path leads."""
     cells: tuple[int, int]
     """Rows and columns of the search window."""
     proximity: float
     """From 0 to 1: how much to favour its middle."""
     aim: Pose
-    """The window's middle: `pose`, or a lead, which is a refused match that is worth following."""
+    """The window's middle: `pose`, or a candidate, which is a refused match worth following."""
     last: Pose
     """The last frame's best match, accepted or not."""
     last_confidence: float
     leaving: bool
     """Whether the last accepted box was on its way out of the frame."""
     steady_size: tuple[float, float]
-    """As it was some frames before, when an occluder had not yet spoiled it."""
+    """A running mean of the box's size, which an occluder spoils more slowly than the box."""
     window: Window
     """The search window, with room around it for re-detection."""
 
@@ -58,18 +59,18 @@ class Prediction(NamedTuple):
 
     @lean
     def core(self) -> Window:
-        """What shrunk parts must have of that."""
+        """The search window without its rim. Even a shrunk part must cover this."""
         return self.focus().enlarged(1 - RIM, 1 - RIM).bounds(self.window)
 
     @lean
     def likely(self) -> Pose:
-        """On its path, at its steady size."""
+        """The predicted place, at the steady size."""
         (x, y, _, _, angle), (width, height) = self.pose, self.steady_size
         return Pose(x, y, width, height, angle)
 
     @lean
     def distance(self, pose: Pose) -> float:
-        """In boxes."""
+        """From the predicted place to a pose, in boxes."""
         x, y, width, height, _ = self.pose
         return math.hypot(pose.x - x, pose.y - y) / math.sqrt(width * height)
 
@@ -81,13 +82,14 @@ class MotionModel(Struct):
     _recover: bool
     _surprise: Doubles1
     _steady_size: Doubles1
-    _lead: Doubles1
+    _candidate: Doubles1
+    """The last refused match: x, y, width, height and confidence."""
 
-    def __init__(self, params: Params, store: Store) -> None:
+    def __init__(self, params: Params, arrays: StateArrays) -> None:
         self._reach, self._recover = params.search_reach, params.recover
-        self._surprise = store.allocate("surprise", (1,), 0, 2, "f8")
-        self._steady_size = store.allocate("steady_size", (2,), 0, 1, "f8")
-        self._lead = store.allocate("lead", (5,), 0, 1, "f8")
+        self._surprise = arrays.allocate("surprise", (1,), 0, 2, "f8")
+        self._steady_size = arrays.allocate("steady_size", (2,), 0, 1, "f8")
+        self._candidate = arrays.allocate("lead", (5,), 0, 1, "f8")
 
     @subroutine
     def predict(self, target: TargetState, elapsed: int) -> Prediction:
@@ -98,10 +100,10 @@ class MotionModel(Struct):
         window = target.window(self._region(target, pose, spread, elapsed))
         proximity = 1 / max(spread, 1.0) ** 2 / (1 + WANDERING * min(misses, COASTING))
         if misses:
-            across, down, wide, tall, confidence = self._lead
+            across, down, wide, tall, confidence = self._candidate
             wide, tall = max(wide * width, 1.0), max(tall * height, 1.0)
             last = Pose(across * width, down * height, wide, tall, pose.angle)
-            if confidence >= (LOST_LEAD_FLOOR if target.lost else LEAD_FLOOR):
+            if confidence >= (LOST_CANDIDATE_FLOOR if target.lost else CANDIDATE_FLOOR):
                 aim = last
                 if misses > 1:
                     spread = proximity = 1.0
@@ -130,14 +132,11 @@ class MotionModel(Struct):
         return target
 
     @kernel
-    def hold(
-        self, target: TargetState, best: Pose, confidence: float, prediction: Prediction
-    ) -> TargetState:
-        """`best` is the match that was refused."""
+    def note_candidate(self, pose: Pose, confidence: float, frame: Size) -> None:
+        """Remember a refused match. The next search follows it if it is confident enough."""
         for i in range(4):
-            self._lead[i] = clamp(best[i] / target.frame[i % 2], 0.0, 1.0)
-        self._lead[4] = confidence
-        return target.held(prediction.elapsed, prediction.leaving)
+            self._candidate[i] = clamp(pose[i] / frame[i % 2], 0.0, 1.0)
+        self._candidate[4] = confidence
 
     @lean
     def _region(self, target: TargetState, pose: Pose, spread: float, elapsed: int) -> Pose:
@@ -152,7 +151,7 @@ class MotionModel(Struct):
 
     @lean
     def _spread(self, target: TargetState, elapsed: int) -> float:
-        """Without re-detection to fall back on, or before it knows the target, it never narrows."""
+        """The window's scale. It is under 1 only for a known target, with re-detection on."""
         least = SPREADS[0] if self._recover and target.hits > 3 and not target.misses else 1.0
         spread = max(self._surprise[0] / USUAL_SURPRISE, least) * spread_after(elapsed)
         return float(min(spread, max(SPREADS[1], spread_after(elapsed))))
@@ -168,7 +167,7 @@ def _cells(pose: Pose, reach: float) -> tuple[int, int]:
 
 @lean
 def _coasted(target: TargetState, frames: float) -> Pose:
-    """It stops at the edge of the frame."""
+    """Where the target's velocity takes it in some frames, stopping at the frame's edge."""
     (width, height), (x, y, wide, tall, angle) = target.frame, target.pose
     x = min(max(x + target.velocity[0] * width * frames, min(x, 0.0)), max(x, float(width)))
     y = min(max(y + target.velocity[1] * height * frames, min(y, 0.0)), max(y, float(height)))

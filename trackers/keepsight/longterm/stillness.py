@@ -2,20 +2,20 @@
 
 from numpy import float32
 
-from keepsight.boxes.estimator import Fit
+from keepsight.boxes.estimator import BoxEstimate
 from keepsight.features.colour import opponent_colours
 from keepsight.features.sampling import resample
-from keepsight.model import Store
+from keepsight.model import StateArrays
 from keepsight.native.arrays import Floats2
 from keepsight.native.jit import kernel, lean, subroutine
 from keepsight.native.structs import Struct
 from keepsight.native.vectors import copy
 from keepsight.pose import Pose
 from keepsight.target import TargetState
-from keepsight.windows.view import Views
+from keepsight.windows.views import Views
 
-CHANGE = 0.03  # of the target's contrast: what a shift by about a 300th of its size makes
-NOISE = 0.3  # of its contrast: more than this is not taken for noise
+CHANGE = 0.03  # of the target's contrast; a shift by a 300th of its size changes it this much
+NOISE = 0.3  # of its contrast; a larger change is never taken for noise
 CHANCE = 0.15  # the correlation between neighbours that noise may show by chance
 CONTEXT = 1.25  # boxes across the thumbnail
 SIDE = 16  # nodes across it
@@ -26,8 +26,8 @@ _NONE = 2  # marks that there is no thumbnail
 class Stillness(Struct):
     _thumbnail: Floats2
 
-    def __init__(self, store: Store) -> None:
-        self._thumbnail = store.allocate("thumbnail", (SIDE, SIDE), 0, 2)
+    def __init__(self, arrays: StateArrays) -> None:
+        self._thumbnail = arrays.allocate("thumbnail", (SIDE, SIDE), 0, 2)
 
     @kernel
     def start(self, views: Views, pose: Pose) -> None:
@@ -40,11 +40,11 @@ class Stillness(Struct):
         return _differ_by_noise(self._thumbnail, _thumbnail_of(views, target.pose))
 
     @kernel
-    def learn(self, views: Views, target: TargetState, fit: Fit) -> None:
+    def learn(self, views: Views, target: TargetState, estimate: BoxEstimate) -> None:
         """A box that is still moving, or still being corrected, may not rest yet."""
         (across, down), (width, height), pose = target.velocity, target.frame, target.pose
         speed = max(abs(across) * width / pose.width, abs(down) * height / pose.height)
-        if speed < CALM and fit.correction < CALM:
+        if speed < CALM and estimate.correction < CALM:
             self.start(views, pose)
         else:
             self.forget()

@@ -4,16 +4,16 @@ import math
 from typing import NamedTuple
 
 from keepsight.geometry import Size
-from keepsight.native.jit import kernel, lean
+from keepsight.native.jit import lean
 from keepsight.pose import Pose
 
-LIKELY_EVERY = 3  # turns, one of which goes to where it was last
-TILE = 10.0  # boxes of travel across a tile; a larger one falls out of the CPU's cache
-SCALES = 1.0, 0.65, 1.0, 1.5  # of the target's size, for one sweep of the frame after another
+LIKELY_EVERY = 3  # one turn in this many searches around the target's last place
+TILE = 10.0  # a tile's side, in boxes; a larger tile would not fit in the CPU's cache
+SCALES = 1.0, 0.65, 1.0, 1.5  # the target's size is multiplied by each in turn
 
 
 class Tile(NamedTuple):
-    """Boxes like `box` are looked for with their centres within some pixels of its own."""
+    """Boxes of the size of `box`, with centres up to `across` and `down` pixels from its own."""
 
     box: Pose
     across: float
@@ -21,7 +21,7 @@ class Tile(NamedTuple):
 
     @lean
     def area(self, margin: float) -> Pose:
-        """Of those centres, with a margin in boxes."""
+        """The rectangle of those centres, widened by `margin` boxes on each side."""
         x, y, width, height, _ = self.box
         return Pose(
             x, y, 2 * (self.across + margin * width), 2 * (self.down + margin * height), 0.0
@@ -33,21 +33,33 @@ def tile_around(pose: Pose) -> Tile:
     return Tile(pose, TILE / 2 * pose.width, TILE / 2 * pose.height)
 
 
-@kernel
-def tile_of_turn(likely: Pose, frame: Size, turn: int) -> Tile:
-    """Turns go through every tile at each size."""
-    if not turn % LIKELY_EVERY:
-        return tile_around(likely)
+class Sweep(NamedTuple):
+    """A search of the whole frame, which goes through every tile at each of the `SCALES`."""
+
+    likely: Pose
+    frame: Size
+    tiles: int
+    """How many there are, at all scales together."""
+
+    @lean
+    def tile_of_turn(self, turn: int) -> Tile:
+        if not turn % LIKELY_EVERY:
+            return tile_around(self.likely)
+        index = (turn - turn // LIKELY_EVERY) % self.tiles
+        for scale in SCALES:
+            size = self.likely.enlarged(scale, scale)
+            index -= _count_tiles(size, self.frame)
+            if index < 0:
+                break
+        return tile_at(size, self.frame, -1 - index)
+
+
+@lean
+def plan_sweep(likely: Pose, frame: Size) -> Sweep:
     tiles = 0
     for scale in SCALES:
         tiles += _count_tiles(likely.enlarged(scale, scale), frame)
-    index = (turn - turn // LIKELY_EVERY) % tiles
-    for scale in SCALES:
-        size = likely.enlarged(scale, scale)
-        index -= _count_tiles(size, frame)
-        if index < 0:
-            break
-    return tile_at(size, frame, -1 - index)
+    return Sweep(likely, frame, tiles)
 
 
 @lean

@@ -7,7 +7,6 @@ import numpy as np
 
 from keepsight.features.channels import FOREGROUND, RED_GREEN, YELLOW_BLUE
 from keepsight.features.colour import PALETTE, grey_palettes, palette
-from keepsight.features.cues import in_nodes
 from keepsight.features.feature_map import (
     DESCRIPTOR_SIZE,
     GRID,
@@ -18,7 +17,8 @@ from keepsight.features.feature_map import (
     standardise,
 )
 from keepsight.features.grids import vertex
-from keepsight.model import Store
+from keepsight.features.search_crop import in_nodes
+from keepsight.model import StateArrays
 from keepsight.native.arrays import Doubles1, Floats1, Floats2
 from keepsight.native.jit import kernel, lean, subroutine
 from keepsight.native.simd import LANES, load, store
@@ -29,11 +29,15 @@ from keepsight.pose import Pose
 
 RECENT_RATE = 0.06  # how fast the recent template follows the target
 TRUSTED_RATE = 0.02  # the same for the trusted one, on frames that are beyond doubt
-TRUSTWORTHY = 0.45, 0.7  # similarities to the trusted one between which trust goes from 0 to 1
-CONFIRMED = 0.5, 0.7  # the same for the first one, and belief in a change of aspect or angle
-RIGID = 0.6, 0.85  # the same for the recent one, and belief that the shape has not changed
-RECOGNISABLE = 0.4, 0.6  # the same for the first one, and belief in the size that it gives
-SIZE_RETURN, SIZE_PROBE = 1.5, 0.1  # in the method's own steps of size; and in log size
+
+# A belief rises from 0 to 1 as the similarity to one template goes between these two values.
+TRUSTWORTHY = 0.45, 0.7  # to the trusted template: that a match may be learned from
+CONFIRMED = 0.5, 0.7  # to the first template: that a change of aspect or angle is real
+RIGID = 0.6, 0.85  # to the recent template: that the shape has not changed
+RECOGNISABLE = 0.4, 0.6  # to the first template: that the size at which it matches is right
+
+SIZE_RETURN = 1.5  # how fast a box grows back to that size, as a multiple of the method's rate
+SIZE_PROBE = 0.1  # the step in log size at which the first template is tried
 ASPECT_RETURN, ANGLE_RETURN = 0.02, 0.12  # how fast an unconfirmed change is undone
 TAPER_WIDTH = 0.5  # in boxes: cells count less the further they lie from the centre
 
@@ -72,12 +76,12 @@ class Templates(Struct):
 
     descriptors: Floats2
     _palettes: Floats2
-    """Recent, and first."""
+    """The target's colours in recent frames, and in the first."""
     _first_aspect: Doubles1
     _size_return: float
     _aspect_return: float
 
-    def __init__(self, params: Params, arrays: Store) -> None:
+    def __init__(self, params: Params, arrays: StateArrays) -> None:
         self._size_return = min(SIZE_RETURN * params.shape_rates[0], 1.0)
         self._aspect_return = ASPECT_RETURN * bool(params.shape_rates[1])
         self.descriptors = arrays.allocate("target_templates", (3, DESCRIPTOR_SIZE), -2, 2)
@@ -86,10 +90,10 @@ class Templates(Struct):
 
     @subroutine
     def compare(self, feature_map: FeatureMap, pose: Pose) -> tuple[Appearance, Similarity]:
-        templates, palettes, cues = self.descriptors, self._palettes, feature_map.cues
-        if cues.grey:
+        templates, palettes, crop = self.descriptors, self._palettes, feature_map.crop
+        if crop.grey:
             templates, palettes = _without_colours(templates), grey_palettes(palettes)
-        cells, colours = descriptor_at(feature_map, pose), palette(cues.bins, in_nodes(cues, pose))
+        cells, colours = descriptor_at(feature_map, pose), palette(crop.bins, in_nodes(crop, pose))
         return Appearance(cells, colours), Similarity(
             _cosine(cells, templates[RECENT]),
             _cosine(cells, templates[TRUSTED]),
@@ -171,7 +175,7 @@ def blend(templates: Floats2) -> Floats1:
 
 @kernel
 def as_filter(template: Floats1) -> Floats1:
-    """Weights over raw cells whose response is the similarity, but for its normalisation."""
+    """A filter over raw cells. Its response is the similarity to a template, not normalised."""
     weights = np.empty(DESCRIPTOR_SIZE, np.float32)
     for cell in range(len(_TAPER)):
         store(weights, cell * LANES, load(template, cell * LANES) * _TAPER[cell])
@@ -194,7 +198,7 @@ def _cosine(unit: Floats1, other: Floats1) -> float:
 
 @kernel
 def _size_error(templates: Floats2, feature_map: FeatureMap, pose: Pose) -> float:
-    """In log size, to where the first template matches best."""
+    """The change in log size at which the first template matches best."""
     first, factor = templates[FIRST], math.exp(SIZE_PROBE)
     less = dot(descriptor_at(feature_map, pose.enlarged(1 / factor, 1 / factor)), first)
     more = dot(descriptor_at(feature_map, pose.enlarged(factor, factor)), first)

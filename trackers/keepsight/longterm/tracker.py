@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from keepsight.boxes.estimator import FIRST, RECENT, UNCHECKED, BoxEstimator
-from keepsight.features.cues import CELLS
 from keepsight.features.extraction import COLOUR_RATES, FIRST_COLOURS, NO_COLOURS, FeatureExtractor
 from keepsight.features.feature_map import FeatureMap
+from keepsight.features.search_crop import CELLS
 from keepsight.geometry import Size, Window
 from keepsight.longterm.distractors import Distractors
 from keepsight.longterm.localiser import Localiser
@@ -15,7 +15,7 @@ from keepsight.longterm.redetection import CLOSE_LOOK, GLANCE, Redetector
 from keepsight.longterm.stillness import Stillness
 from keepsight.longterm.templates import Similarity, Templates
 from keepsight.longterm.verification import Match, Verifier
-from keepsight.model import Model, Store
+from keepsight.model import Model, StateArrays
 from keepsight.native.arrays import Pixels
 from keepsight.native.jit import brief_entry, entry, kernel, lean, subroutine
 from keepsight.native.kept import Kept, keep
@@ -23,20 +23,22 @@ from keepsight.native.structs import Struct
 from keepsight.params import Params
 from keepsight.pose import Pose
 from keepsight.target import TargetState
+from keepsight.windows.lateness import search_within
+from keepsight.windows.part import Part, PartPair
 from keepsight.windows.scaling import Windows, shrunk_windows
-from keepsight.windows.view import Part, Source, Views, views_of
+from keepsight.windows.views import Views, views_of
 
 
 class Matches(NamedTuple):
-    """Those that were verified, the best first."""
+    """The one or two matches that were verified in a frame, the best first."""
 
     both: tuple[Match, Match]
     found: int
-    """With 1, the two are the same."""
+    """How many there are. A single match fills both places."""
 
 
 Proposal = Kept[Matches] | None
-"""None if nothing has changed."""
+"""What `propose` hands to `commit`: None if the target's pixels have not changed."""
 
 
 class LongTermTracker(Struct, Model):
@@ -49,18 +51,20 @@ class LongTermTracker(Struct, Model):
     verifier: Verifier
     redetector: Redetector
 
-    def __init__(self, params: Params, method: Callable[[Store, Templates], Localiser]) -> None:
+    def __init__(
+        self, params: Params, method: Callable[[StateArrays, Templates], Localiser]
+    ) -> None:
         super().__init__()
-        store = self.store
-        self.motion = MotionModel(params, store)
-        self.stillness = Stillness(store)
-        self.extractor = FeatureExtractor(params, store)
-        self.templates = Templates(params, store)
-        self.localiser = method(store, self.templates)
-        self.estimator = BoxEstimator(params, store)
-        distractors = Distractors(store)
-        self.verifier = Verifier(params, store, self.extractor, self.templates, distractors)
-        self.redetector = Redetector(params, store, self.extractor, self.templates, distractors)
+        arrays = self.arrays
+        self.motion = MotionModel(params, arrays)
+        self.stillness = Stillness(arrays)
+        self.extractor = FeatureExtractor(params, arrays)
+        self.templates = Templates(params, arrays)
+        self.localiser = method(arrays, self.templates)
+        self.estimator = BoxEstimator(params, arrays)
+        distractors = Distractors(arrays)
+        self.verifier = Verifier(params, arrays, self.extractor, self.templates, distractors)
+        self.redetector = Redetector(params, arrays, self.extractor, self.templates, distractors)
 
     def start(self, pixels: Pixels, pose: Pose) -> None:
         self.localiser.start()
@@ -82,29 +86,28 @@ class LongTermTracker(Struct, Model):
 
     @brief_entry
     def core(self, target: TargetState, elapsed: int) -> Window:
+        """The middle of the search window, which even shrunk parts must cover."""
         return self.motion.predict(target, elapsed).core()
 
     @brief_entry
     def sought_in(self, window: Window, target: TargetState, elapsed: int) -> Pose | None:
-        """The box that a lost target would be searched for in a window, if that holds a tile."""
+        """The box that a lost target's search of a window would look for, or None with no tile."""
         prediction = self.motion.predict(target, elapsed)
         tile, held = self.redetector.latest_tile(window, prediction, target)
         return tile.box if held else None
 
     @entry
-    def update(self, source: Source, target: TargetState, elapsed: int) -> TargetState:
-        return self.commit(self.propose(source, target, elapsed), 0, source, target, elapsed, False)
+    def update(self, parts: PartPair, target: TargetState, elapsed: int) -> TargetState:
+        return self.commit(self.propose(parts, target, elapsed), 0, parts, target, elapsed, False)
 
     @entry
-    def propose(self, source: Source, target: TargetState, elapsed: int) -> Proposal:
+    def propose(self, parts: PartPair, target: TargetState, elapsed: int) -> Proposal:
         """Find where the target may be. Nothing is learned until the proposal is committed."""
         prediction = self.motion.predict(target, elapsed)
-        views, aim = views_of(source, prediction.window), prediction.aim
+        views = views_of(parts, prediction.window)
         if self.stillness.holds(views, target):
             return None
-        if _lead_waits(views, prediction, target):
-            x, y, width, height = views.close.window()
-            aim = aim.shifted(x + width / 2 - aim.x, y + height / 2 - aim.y)
+        aim, _ = search_within(views, prediction.aim, prediction.core(), target)
         match = self._match(views, aim, prediction.cells, prediction.proximity, prediction, target)
         place = self.redetector.propose(views, match, prediction, target)
         if place is None:
@@ -119,14 +122,14 @@ class LongTermTracker(Struct, Model):
         both, found = proposal.value
         match = both[index]
         strength = match.confidence * _resemblance(match.similarity)
-        return match.fit.pose, strength, index < found and self.verifier.accepts(match)
+        return match.estimate.pose, strength, index < found and self.verifier.accepts(match)
 
     @entry
     def commit(
         self,
         proposal: Proposal,
         index: int,
-        source: Source,
+        parts: PartPair,
         target: TargetState,
         elapsed: int,
         covered: bool,
@@ -137,19 +140,18 @@ class LongTermTracker(Struct, Model):
             target = self.motion.accept(target, target.pose, prediction)
             return target.rated(target.confidence, self.verifier.is_doubtful(target.confidence))
         both, found = proposal.value
-        match, views = both[index], views_of(source, prediction.window)
+        match, views = both[index], views_of(parts, prediction.window)
         if self.verifier.accepts(match):
-            pose = self.templates.anchor(match.feature_map, match.fit.pose, match.similarity)
+            pose = self.templates.anchor(match.feature_map, match.estimate.pose, match.similarity)
             target = self.motion.accept(target, pose, prediction)
             self._learn(views, match, target, covered)
             return target.rated(match.confidence, self.verifier.is_doubtful(match.confidence))
-        if _lead_waits(views, prediction, target) and match.confidence < prediction.last_confidence:
-            target = self.motion.hold(
-                target, prediction.last, prediction.last_confidence, prediction
-            )
-        else:
-            target = self.motion.hold(target, match.fit.pose, match.confidence, prediction)
-            self.extractor.learn(match.feature_map.cues, match.fit.pose, NO_COLOURS)
+        # A candidate that this search did not look at gives way only to a better one.
+        _, displaced = search_within(views, prediction.aim, prediction.core(), target)
+        if not displaced or match.confidence >= prediction.last_confidence:
+            self.motion.note_candidate(match.estimate.pose, match.confidence, target.frame)
+            self.extractor.learn(match.feature_map.crop, match.estimate.pose, NO_COLOURS)
+        target = target.held(elapsed, prediction.leaving)
         for refused in range(index, found):
             self.redetector.note_refusal(both[refused], target.frame)
         self.redetector.end_turn()
@@ -157,9 +159,10 @@ class LongTermTracker(Struct, Model):
 
     @brief_entry
     def give_way(self, proposal: Proposal, target: TargetState, elapsed: int) -> TargetState:
-        """Hold the target, as its match is another's. That is no lead to follow."""
+        """Hold the target, as its match belongs to another target and is no candidate."""
         prediction = self.motion.predict(target, elapsed)
-        target = self.motion.hold(target, prediction.pose, 0.0, prediction)
+        self.motion.note_candidate(prediction.pose, 0.0, target.frame)
+        target = target.held(elapsed, prediction.leaving)
         self.redetector.end_turn()
         if proposal is None:
             return target
@@ -167,7 +170,7 @@ class LongTermTracker(Struct, Model):
 
     @entry
     def resemblance(self, frame: Part, pose: Pose) -> float:
-        """Up to 1: how like the target a box looks."""
+        """How like the target a box looks, up to 1."""
         feature_map = self._look(_all_of(frame), pose, GLANCE)
         return _resemblance(self.templates.compare(feature_map, pose)[1])
 
@@ -176,8 +179,8 @@ class LongTermTracker(Struct, Model):
         """The target has been moved to a detector's box: learn that this is how to frame it."""
         feature_map = self._look(_all_of(frame), pose, CLOSE_LOOK)
         self.stillness.forget()
-        self.extractor.learn(feature_map.cues, pose, COLOUR_RATES)
-        self.estimator.start(feature_map.cues, pose)
+        self.extractor.learn(feature_map.crop, pose, COLOUR_RATES)
+        self.estimator.start(feature_map.crop, pose)
         self.localiser.learn(feature_map, pose, 1.0, False)
         self.templates.reframe(pose)
         self.templates.learn(self.templates.compare(feature_map, pose)[0], 1.0)
@@ -186,11 +189,11 @@ class LongTermTracker(Struct, Model):
     def _start(self, frame: Part, pose: Pose) -> None:
         views, cells = _all_of(frame), self.motion.first_cells(pose)
         self.extractor.learn(self.extractor.sample(views, pose, cells), pose, FIRST_COLOURS)
-        feature_map = self._look(views, pose, cells)  # again, now that its colours are known
+        feature_map = self._look(views, pose, cells)  # sampled again, with the colours just learned
         self.stillness.start(views, pose)
         self.templates.start(feature_map, pose)
         self.localiser.learn(feature_map, pose, 1.0, True)
-        self.estimator.start(feature_map.cues, pose)
+        self.estimator.start(feature_map.crop, pose)
         self.verifier.start(self.localiser.locate(feature_map, 0.5, 1.0)[1])
         self.redetector.start(views, pose, Size(frame.window.width, frame.window.height))
 
@@ -204,29 +207,30 @@ class LongTermTracker(Struct, Model):
         prediction: Prediction,
         target: TargetState,
     ) -> Match:
-        """The best in a window of rows × columns `cells` around `aim`."""
-        cues = self.extractor.sample(views, aim, cells)
-        self.extractor.add_motion(cues, aim, prediction.last)
-        feature_map = self.extractor.extract(cues)
+        """The best match in a window of rows × columns `cells` around `aim`."""
+        crop = self.extractor.sample(views, aim, cells)
+        self.extractor.add_motion(crop, aim, prediction.last)
+        feature_map = self.extractor.extract(crop)
         pose, score = self.localiser.locate(feature_map, self.verifier.usual_score(), proximity)
         if self.estimator.may_rest(target):
-            fit = self.estimator.rest(pose)
-            match = self.verifier.verify(feature_map, fit, score, prediction, target)
+            estimate = self.estimator.rest(pose)
+            match = self.verifier.verify(feature_map, estimate, score, prediction, target)
             if self.verifier.is_steady(match, target):
                 return match
         rigidity = self.templates.compare(feature_map, pose)[1].rigidity()
-        fit = self.estimator.fit(cues, pose, target.frame, rigidity)
-        return self.verifier.verify(feature_map, fit, score, prediction, target)
+        estimate = self.estimator.estimate(crop, pose, target.frame, rigidity)
+        return self.verifier.verify(feature_map, estimate, score, prediction, target)
 
     @kernel
     def _learn(self, views: Views, match: Match, target: TargetState, covered: bool) -> None:
         feature_map, pose, trust = match.feature_map, target.pose, match.similarity.trust()
         clear = self.verifier.confirm(match) and not covered
-        self.stillness.learn(views, target, match.fit)
-        self.extractor.learn(feature_map.cues, pose, COLOUR_RATES if clear else NO_COLOURS)
-        self.estimator.learn(feature_map.cues, match.fit, target, clear)
+        self.stillness.learn(views, target, match.estimate)
+        self.extractor.learn(feature_map.crop, pose, COLOUR_RATES if clear else NO_COLOURS)
+        self.estimator.learn(feature_map.crop, match.estimate, target, clear)
         if clear:
-            if match.fit.correction != UNCHECKED:  # a settled target teaches little that is new
+            # The network skips a frame only for a steady target, which teaches little that is new.
+            if match.estimate.correction != UNCHECKED:
                 self.localiser.learn(feature_map, pose, trust, False)
             self.templates.learn(match.appearance, trust)
             self.verifier.learn(match, target.hits)
@@ -238,18 +242,12 @@ class LongTermTracker(Struct, Model):
 
 
 @kernel
-def _lead_waits(views: Views, prediction: Prediction, target: TargetState) -> bool:
-    """Parts that were cut before a lead was found lack it. Later ones will have it."""
-    return target.lost and not views.hold(prediction.core())
-
-
-@kernel
 def _all_of(frame: Part) -> Views:
     return views_of((frame, frame), frame.window)
 
 
 @lean
 def _resemblance(similarity: Similarity) -> float:
-    """Shape and colours count alike."""
+    """The mean of the best similarity in shape and the best in colour."""
     shape = max(similarity.recent, similarity.trusted, similarity.first)
     return (shape + max(similarity.recent_colours, similarity.first_colours)) / 2

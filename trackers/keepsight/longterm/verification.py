@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from keepsight.boxes.estimator import Fit
+from keepsight.boxes.estimator import BoxEstimate
 from keepsight.features.extraction import FeatureExtractor
 from keepsight.features.feature_map import FeatureMap
 from keepsight.longterm.confidence import INPUTS, HeldEvidence, classify, read_classifier
@@ -10,7 +10,7 @@ from keepsight.longterm.distractors import Distractors
 from keepsight.longterm.evidence import Evidence, Usual, gather_evidence, strength
 from keepsight.longterm.prediction import Prediction
 from keepsight.longterm.templates import Appearance, Similarity, Templates
-from keepsight.model import Store
+from keepsight.model import StateArrays
 from keepsight.native.arrays import Doubles1, Floats1
 from keepsight.native.jit import kernel, lean
 from keepsight.native.structs import Struct
@@ -23,30 +23,30 @@ LONGEST_ABSENCE = 100.0  # frames, beyond which more makes no difference
 LIKELY = 0.5  # the least confidence of `tracking`, and of a match that is learned from
 RETURN_BAR = 0.75  # the confidence that a target must have after a long absence
 HALFWAY = 8  # frames of absence after which the bar has risen halfway to that
-PROBATION = 8  # sure frames that then confirm it
-KEEPING = 0.6  # of the rise of the bar that holds during them
-SWITCH_LEAD = 0.15  # of confidence, that a match elsewhere needs over the one that continues
-STALE_SHARE = 0.5  # of a stale lead's confidence, that a new match needs to take its place
+PROBATION = 8  # confident frames that must follow before it is learned from again
+KEEPING = 0.6  # the share of the bar's rise that still applies during those frames
+SWITCH_MARGIN = 0.15  # a match elsewhere must beat the continuing one by this much confidence
+STALE_SHARE = 0.5  # a new match replaces a stale candidate with this share of its confidence
 RECOGNISED = 0.65  # similarity from which a match after a break may be a known distractor
-UNMOVED_GAIN = 2.0  # on that similarity, for a match just where the distractor stood
-JUST_LEFT, RETURN_SPEED = 20, 0.3  # for so many frames it can come only so many boxes a frame
-UNMISTAKABLE = 0.9  # a confidence that overrules that, as after a jolt of the camera
+UNMOVED_GAIN = 2.0  # multiplies that similarity, for a match just where the distractor stood
+JUST_LEFT, RETURN_SPEED = 20, 0.3  # for 20 frames after leaving, it can move 0.3 boxes a frame
+UNMISTAKABLE = 0.9  # this confidence overrules that limit, as after a jolt of the camera
 RULED_OUT = 0.01  # the confidence of a known distractor, or of a match that is too far
-COLLAPSE = 0.37  # of the last strength that was learned from, under which a match has collapsed
-CUT, COLLAPSE_AFTER_CUT = 0.6, 0.6  # a less familiar scene may be a cut; and that share there
-LEAST_STRENGTH = 0.2  # under which it has collapsed, however slowly
+COLLAPSE = 0.37  # a match has collapsed if its strength falls under this share of the last
+CUT, COLLAPSE_AFTER_CUT = 0.6, 0.6  # a scene less familiar than CUT uses this COLLAPSE instead
+LEAST_STRENGTH = 0.2  # a match under this strength has collapsed, however slowly it fell
 COLLAPSED = 0.3  # the most confidence that such a match has
-STEADY = 0.9  # a confidence over which the last frame's verdict may stand for this one's
-CLEAR_SHARE = 0.8  # of its box in the frame, under which the target's appearance is not learned
-MOST_WHILE_HELD = 0.25  # confidence of a box that is held
+STEADY = 0.9  # a confidence over which the last frame's quality may stand for this one's
+CLEAR_SHARE = 0.8  # a target is learned from only with more than this share of it in the frame
+MOST_WHILE_HELD = 0.25  # the most confidence that a held box has
 USUAL_RATE = 0.03  # how fast the usual values follow those of accepted matches
-FIRST_SHARE = 0.6  # of the first frame's own score, which no later frame will reach
-LEAST_USUAL = 0.05  # score or similarity, as others are divided by it
+FIRST_SHARE = 0.6  # the usual score starts at this share of the first frame's, which is perfect
+LEAST_USUAL = 0.05  # a floor on the usual score and similarity, as they are divisors
 
 
 class Match(NamedTuple):
     feature_map: FeatureMap
-    fit: Fit
+    estimate: BoxEstimate
     score: float
     """By the method's own measure."""
     appearance: Appearance
@@ -60,7 +60,7 @@ class Match(NamedTuple):
 
 
 class Verifier(Struct):
-    """Some targets always match poorly, so measures also count against what is usual for theirs."""
+    """Some targets always match poorly, so each measure is also compared with its usual value."""
 
     _hold_below: float
     _extractor: FeatureExtractor
@@ -68,15 +68,15 @@ class Verifier(Struct):
     _distractors: Distractors
     _usual: Usual
     _probation: Doubles1
-    """The absence that preceded it, and the frames of it that remain."""
-    _with_verdict: Floats1
-    _without_verdict: Floats1
+    """For a target that has returned: how long it was absent, and the frames of probation left."""
+    _with_quality: Floats1
+    _without_quality: Floats1
     _while_held: Floats1
 
     def __init__(
         self,
         params: Params,
-        store: Store,
+        arrays: StateArrays,
         extractor: FeatureExtractor,
         templates: Templates,
         distractors: Distractors,
@@ -84,12 +84,12 @@ class Verifier(Struct):
         self._hold_below = params.hold_below
         self._extractor, self._templates, self._distractors = extractor, templates, distractors
         self._usual = Usual(
-            store.allocate("usual_score_and_similarity", (2,), LEAST_USUAL, 1e6, "f8"),
-            store.allocate("usual_cues", (3,), -10, 10, "f8"),
-            store.allocate("last_strength", (1,), 0, 1, "f8"),
+            arrays.allocate("usual_score_and_similarity", (2,), LEAST_USUAL, 1e6, "f8"),
+            arrays.allocate("usual_cues", (3,), -10, 10, "f8"),
+            arrays.allocate("last_strength", (1,), 0, 1, "f8"),
         )
-        self._probation = store.allocate("probation", (2,), 0, LONGEST_ABSENCE, "f8")
-        self._with_verdict, self._without_verdict, self._while_held = map(read_classifier, INPUTS)
+        self._probation = arrays.allocate("probation", (2,), 0, LONGEST_ABSENCE, "f8")
+        self._with_quality, self._without_quality, self._while_held = map(read_classifier, INPUTS)
 
     @kernel
     def usual_score(self) -> float:
@@ -105,33 +105,51 @@ class Verifier(Struct):
     def verify(
         self,
         feature_map: FeatureMap,
-        fit: Fit,
+        estimate: BoxEstimate,
         score: float,
         prediction: Prediction,
         target: TargetState,
     ) -> Match:
-        appearance, similarity = self._templates.compare(feature_map, fit.pose)
+        appearance, similarity = self._templates.compare(feature_map, estimate.pose)
         slot, distractor = self._distractors.nearest(appearance.descriptor)
-        distance, misses = prediction.distance(fit.pose), target.misses
+        distance, misses = prediction.distance(estimate.pose), target.misses
         away = prediction.leaving and (misses > 0 or distance > TURNING_BACK)
         absence = min(misses + max(self._probation[0], LEFT_ABSENCE * away), LONGEST_ABSENCE)
-        cues = self._extractor.standing_out(feature_map.cues, fit.pose)
+        contrasts = self._extractor.standing_out(feature_map.crop, estimate.pose)
         evidence = gather_evidence(
-            self._usual, fit, score, similarity, distractor, cues, prediction, target, absence, away
+            self._usual,
+            estimate,
+            score,
+            similarity,
+            distractor,
+            contrasts,
+            prediction,
+            target,
+            absence,
+            away,
         )
-        confidence = classify(self._with_verdict if fit.judged else self._without_verdict, evidence)
+        weights = self._with_quality if estimate.has_quality else self._without_quality
+        confidence = classify(weights, evidence)
         collapse = COLLAPSE_AFTER_CUT if evidence.scene < CUT else COLLAPSE
         if _strength(evidence) < max(collapse * self._usual.last_strength[0], LEAST_STRENGTH):
             confidence = min(confidence, COLLAPSED)
-        continuous = evidence.unbroken > 0 and fit.pose.overlap(target.pose) > 0
-        if not continuous and self._distractors.stood_at(slot, fit.pose, target.frame):
+        continuous = evidence.unbroken > 0 and estimate.pose.overlap(target.pose) > 0
+        if not continuous and self._distractors.stood_at(slot, estimate.pose, target.frame):
             distractor *= UNMOVED_GAIN
         known = not continuous and distractor > max(RECOGNISED, similarity.recent, similarity.first)
         too_far = away and misses < JUST_LEFT and distance > 1 + RETURN_SPEED * misses
         stranger = too_far and confidence < UNMISTAKABLE
         confidence = min(confidence, RULED_OUT) if known or stranger else confidence
         return Match(
-            feature_map, fit, score, appearance, similarity, evidence, confidence, absence, stranger
+            feature_map,
+            estimate,
+            score,
+            appearance,
+            similarity,
+            evidence,
+            confidence,
+            absence,
+            stranger,
         )
 
     @lean
@@ -149,9 +167,9 @@ class Verifier(Struct):
 
     @lean
     def prefers(self, other: Match, match: Match) -> bool:
-        """A lead that has stopped gaining gives way, so that others get their turn."""
+        """A candidate that has stopped gaining gives way, so that others get their turn."""
         if match.evidence.unbroken:
-            return other.confidence > match.confidence + SWITCH_LEAD
+            return other.confidence > match.confidence + SWITCH_MARGIN
         stale = match.confidence <= match.evidence.previous and not self.accepts(match)
         return other.confidence > match.confidence * (STALE_SHARE if stale else 1.0)
 
@@ -189,7 +207,10 @@ class Verifier(Struct):
 
 @lean
 def held_evidence(best: Match, target: TargetState) -> HeldEvidence:
-    overlap, inside = best.fit.pose.overlap(target.pose), target.pose.share_inside(target.frame)
+    overlap, inside = (
+        best.estimate.pose.overlap(target.pose),
+        target.pose.share_inside(target.frame),
+    )
     return HeldEvidence(best.evidence.absence, 1.0 * target.lost, inside, overlap, best.confidence)
 
 

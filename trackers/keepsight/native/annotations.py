@@ -35,13 +35,13 @@ def numba_type(annotation: Any) -> Any:
 
 
 def annotated_types(owner: object) -> dict[str, Any]:
-    """Of a class's fields."""
+    """The numba types of a class's fields."""
     hints = get_type_hints(owner, include_extras=True)
     return {name: numba_type(hint) for name, hint in hints.items()}
 
 
 def signature_of(function: Callable[..., object], owner: type | None) -> Any:
-    """`owner` is the class of a method."""
+    """A function's numba signature. For a method, `owner` is its class."""
     hints = {"self": owner} | get_type_hints(function, include_extras=True)
     taken = [numba_type(hints[name]) for name in inspect.signature(function).parameters]
     return numba_type(hints["return"])(*taken)

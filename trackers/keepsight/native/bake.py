@@ -15,7 +15,7 @@ _ENTRY = re.compile(rb"@(entry|brief_entry|subroutine)\n")
 
 
 def bake(targets: Iterable[Target] = PORTABLE, package: str = "keepsight") -> None:
-    """numba takes its target once, so each gets a process."""
+    """numba reads its target CPU only once, so each target is compiled in a process of its own."""
     for target in targets:
         print(f"Compiling the kernels for {target.cpu}", flush=True)
         code = f"from keepsight.native.bake import _compile; _compile({package!r})"

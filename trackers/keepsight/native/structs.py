@@ -18,6 +18,7 @@ from numba.extending import NativeValue, lower_getattr_generic, models, register
 
 from keepsight.native.annotations import annotated_types, signature_of
 from keepsight.native.calls import indirect_function, method_of
+from keepsight.native.jit import compile_entries
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -33,6 +34,7 @@ class Struct:
     """
 
     def __new__(cls, *_: object) -> Any:
+        compile_entries()  # for the addresses of virtual methods, as when a new process unpickles
         made, layout = super().__new__(cls), _layout(cls)
         copy = np.zeros(layout.size, np.uint8)
         vars(made).update(_copy=copy.data, _address=copy.ctypes.data)

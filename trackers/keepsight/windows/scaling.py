@@ -8,22 +8,25 @@ import math
 from keepsight.geometry import ScaledWindow, Window
 from keepsight.pose import Pose
 from keepsight.target import TargetState
-from keepsight.windows.view import Scale
+from keepsight.windows.part import Scale
 
-FINE = 36  # pixels across a target that are asked for near it
-COARSE = 16  # and further afield
-SEARCHING = 22  # further afield while it is hidden, as a place found there must be verified too
-SPLIT_FROM = 180**2  # pixels of a window, from which a coarse and a fine one may cost less
-SPLIT_SAVING = 0.75  # the share of them that the two must come under
+FINE = 36  # pixels across the target, in the window asked for around it
+COARSE = 16  # the same in the wider window
+SEARCHING = 22  # the same while it is hidden, as a place found there must be verified too
+SPLIT_FROM = 180**2  # a window of this many pixels may be split into a coarse and a fine one
+SPLIT_SAVING = 0.75  # it is split only if the two have under this share of its pixels
 
 Windows = tuple[Window, ScaledWindow, ScaledWindow | None]
-"""A tracker's window, then what it asks for of that, and perhaps a finer piece."""
+"""A tracker's whole window, the scaled window that it asks for, and perhaps a finer second one."""
 
 
 def shrunk_windows(
     target: TargetState, window: Window, afield: Window, sought: Pose, focus: Pose
 ) -> Windows:
-    """Where two cost less than one: `afield` for boxes like `sought`, and the search's `focus`."""
+    """Ask for `window` at a fine scale, or for two windows if they have fewer pixels.
+
+    The two are `afield`, at a coarse scale for boxes of the size of `sought`, and a fine `focus`.
+    """
     fine = scale_for(target.pose, FINE)
     single = scaled(window, fine, target)
     if single.columns * single.rows < SPLIT_FROM:
@@ -40,7 +43,7 @@ def shrunk_windows(
 
 
 def scale_for(pose: Pose, pixels: int) -> Scale:
-    """That which leaves so many pixels along each side of a pose, however it is turned."""
+    """The scale that leaves so many pixels along each side of a pose, however it is turned."""
     cos, sin = math.cos(pose.angle), math.sin(pose.angle)
     across = pixels * math.hypot(cos / pose.width, sin / pose.height)
     down = pixels * math.hypot(sin / pose.width, cos / pose.height)

@@ -161,14 +161,14 @@ class PaperTracker(PaperModel):
         super().__init__()
         self._params = params
         self._state = State(
-            self.store.allocate("pool", (params.features, RECTANGLES, 5), -1, 1),
+            self.arrays.allocate("pool", (params.features, RECTANGLES, 5), -1, 1),
             Classes(
                 *(
-                    self.store.allocate(name, (2, params.features), -1e6, 1e6)
+                    self.arrays.allocate(name, (2, params.features), -1e6, 1e6)
                     for name in Classes._fields
                 )
             ),
-            self.store.rng,
+            self.arrays.rng,
             params.as_settings(Selection),
             params.as_settings(Learning),
             params.as_settings(Radii),
@@ -177,7 +177,7 @@ class PaperTracker(PaperModel):
     def start(self, pixels: Pixels, pose: Pose) -> None:
         draw_features(
             self._state.pool,
-            self.store.rng,
+            self.arrays.rng,
             self._params.sub_regions,
             self._params.largest_rectangle,
         )

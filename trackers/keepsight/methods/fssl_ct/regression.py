@@ -23,7 +23,7 @@ SIDE = GRID + SHIFTS
 LABEL_WIDTH = 0.7  # in cells, of the Gaussian that the response should be
 RIDGE = 1.0  # the penalty on large weights
 INERTIA = 200.0  # the penalty on changing them in one step
-MEAN_WEIGHT = 3.0  # of the long-run mean, where this frame weighs 1
+MEAN_WEIGHT = 3.0  # the weight of the long-run mean, where this frame weighs 1
 
 
 @kernel

@@ -33,7 +33,7 @@ from keepsight.methods.fssl_ct.params import FsslCtParams
 from keepsight.methods.fssl_ct.projection import Projection, fold, measure, project
 from keepsight.methods.fssl_ct.regression import SIDE, descend
 from keepsight.methods.fssl_ct.shape import Rates, reshape
-from keepsight.model import Store
+from keepsight.model import StateArrays
 from keepsight.native.arrays import Floats1, Floats2, RandomState
 from keepsight.native.jit import kernel, subroutine
 from keepsight.native.rng import uniform
@@ -45,7 +45,7 @@ _FOCUS = 0.42  # in boxes: features count less the further they lie from the cen
 _FOREGROUND = 1.7  # in usual scores: how much colour and motion count beside the filter
 _PROXIMITY = 0.6  # the same for distance from the predicted place
 _MEAN_RATE = 0.004  # how fast the long-run mean of the surroundings follows them
-_FIRST_STEPS = 20  # of descent on the first frame; each later frame takes one
+_FIRST_STEPS = 20  # steps of descent on the first frame; each later frame takes one
 _TARGET_RING = 0.03, 0.06, 3  # the nearest and furthest of the target's samples, and how many
 _BACKGROUND_RING = 0.25, 1.0, 4  # the same for the background's
 _FIRST_REPEATS = 8  # times as many samples on the first frame
@@ -63,18 +63,18 @@ class CorrelationLocaliser(Localiser):
     _learning: Learning
     _rates: Rates
 
-    def __init__(self, params: FsslCtParams, store: Store, templates: Templates) -> None:
-        self._rng, self._templates = store.rng, templates.descriptors
+    def __init__(self, params: FsslCtParams, arrays: StateArrays, templates: Templates) -> None:
+        self._rng, self._templates = arrays.rng, templates.descriptors
         self._shapes = params.sub_regions, params.largest_rectangle
         self._selection = params.as_settings(Selection)
         self._learning, self._rates = params.as_settings(Learning), params.as_settings(Rates)
         count = params.features * LANES
-        self._pool = store.allocate("pool", (params.features, RECTANGLES, 5), -1, 1)
+        self._pool = arrays.allocate("pool", (params.features, RECTANGLES, 5), -1, 1)
         self._classes = Classes(
-            *(store.allocate(name, (2, count), -1e4, 1e4) for name in Classes._fields)
+            *(arrays.allocate(name, (2, count), -1e4, 1e4) for name in Classes._fields)
         )
-        self._weights = store.allocate("weights", (count,), -1e3, 1e3)
-        self._surroundings = store.allocate("surroundings", (SIDE * SIDE * LANES,), -100, 100)
+        self._weights = arrays.allocate("weights", (count,), -1e3, 1e3)
+        self._surroundings = arrays.allocate("surroundings", (SIDE * SIDE * LANES,), -100, 100)
 
     def start(self) -> None:
         draw_features(self._pool, self._rng, *self._shapes)

@@ -19,7 +19,7 @@ from keepsight.native.jit import kernel, lean
 from keepsight.native.vectors import dot
 from keepsight.pose import Pose
 
-_PROBE = 0.06  # of log size; the probe of angle is 1.5 times this, in radians
+_PROBE = 0.06  # the step tried in log size; that of the angle is 1.5 times this, in radians
 _DEAD_ZONE = 0.008  # smaller changes are noise, and would add up to drift
 _SIMILARITY = 0.5  # how much the templates count beside the filter
 _FIT = 0.4  # the same for how well the box encloses the foreground
@@ -41,7 +41,7 @@ def reshape(
     rates: Rates,
     boldness: float,
 ) -> Pose:
-    """Probe each of the three both ways, and go part of the way to the peak between."""
+    """Try more and less of size, aspect and angle, and move each part of the way to its peak."""
     cells, wanted = np.empty(DESCRIPTOR_SIZE, np.float32), blend(templates)
     here = _merit(feature_map, pose, weights, wanted, cells)
     reshaped = pose

@@ -54,7 +54,7 @@ def make_coder(templates: Floats2, coding: Coding) -> Coder:
 def represent(patch: Floats1, coder: Coder, best: float) -> float:
     """Alternate the two stages from e = 0; returns the distance of equation 12.
 
-    Later rounds lower a distance by little, so one well over the `best` so far gets no more.
+    Later rounds lower a distance only a little, so it stops early if well over the `best` so far.
     """
     templates, gram, dots, nearest, code, system, cleaned, coding = coder
     distance = np.inf

@@ -54,7 +54,7 @@ def step(
 class PaperTracker(PaperModel):
     def __init__(self, params: SparsePfParams) -> None:
         super().__init__()
-        self._state = allocate_state(self.store, params)
+        self._state = allocate_state(self.arrays, params)
 
     def start(self, pixels: Pixels, pose: Pose) -> None:
         start(self._state, pixels, self.region(pose, 1.0), pose)

@@ -90,7 +90,7 @@ def recentre(particles: Floats2, result: Floats1) -> None:
 
 @kernel
 def local_mean(particles: Floats2) -> Floats1:
-    """Of those near the first: steadier than it alone, and not pulled by any on a look-alike."""
+    """The mean of the particles near the likeliest. Those on a look-alike do not pull it."""
     mean, count = np.zeros(DIMENSIONS, np.float32), 0
     for i in range(len(particles)):
         across = particles[i, ACROSS] - particles[0, ACROSS]

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from keepsight.features.correlation import Priors, centre_of, distance_penalty, pop_place, scan
-from keepsight.features.cues import CELLS, in_nodes
 from keepsight.features.feature_map import (
     FeatureMap,
     foreground_contrast,
@@ -17,6 +16,7 @@ from keepsight.features.feature_map import (
     standardise,
 )
 from keepsight.features.grids import offset, on_ring
+from keepsight.features.search_crop import CELLS, in_nodes
 from keepsight.longterm.localiser import Localiser
 from keepsight.longterm.templates import Templates, as_filter, blend
 from keepsight.longterm.tracker import LongTermTracker
@@ -35,7 +35,7 @@ from keepsight.methods.sparse_pf.particles import (
 )
 from keepsight.methods.sparse_pf.state import State, allocate_state
 from keepsight.methods.sparse_pf.templates import renew
-from keepsight.model import Store
+from keepsight.model import StateArrays
 from keepsight.native.arrays import Floats1, Floats2
 from keepsight.native.jit import kernel, lean, subroutine
 from keepsight.native.rng import uniform
@@ -47,9 +47,9 @@ _CONTEXT = 1.1  # a patch's size, in boxes
 _BACKGROUNDS = 4  # patches from around the target, sampled anew on each frame
 _BACKGROUND_RING = 0.35, 1.0  # their least and greatest distance, in boxes
 _SLOW_RATE, _FAST_RATE = 0.008, 0.05  # how fast the two running means follow the results
-_RENEW_TRUST = 0.3  # under which a result never becomes a template
+_RENEW_TRUST = 0.3  # a result with less trust never becomes a template
 _PROPOSAL_FOREGROUND = 1.5  # how much colour and motion count in placing the particles
-_SHAPE_RATE = 0.3  # of the estimated change in size and angle, which is noisier than position
+_SHAPE_RATE = 0.3  # the share taken of a change in size or angle, which is noisier than position
 
 # What is added to a candidate's distance, or taken from it, for each unit of:
 _ANCHOR = 0.4  # similarity to the slow mean; nearest templates alone would follow any drift
@@ -73,12 +73,12 @@ class ParticleLocaliser(Localiser):
     _state: State
     _backgrounds: Backgrounds
     _templates: Floats2
-    """The target's, which are not this method's own."""
+    """The long-term tracker's templates, as distinct from this method's in `_state`."""
 
-    def __init__(self, params: SparsePfParams, store: Store, templates: Templates) -> None:
+    def __init__(self, params: SparsePfParams, arrays: StateArrays, templates: Templates) -> None:
         self._templates = templates.descriptors
-        self._state = allocate_state(store, params)
-        backgrounds = store.allocate("backgrounds", (_BACKGROUNDS, PATCH), -10, 10)
+        self._state = allocate_state(arrays, params)
+        backgrounds = arrays.allocate("backgrounds", (_BACKGROUNDS, PATCH), -10, 10)
         self._backgrounds = Backgrounds(backgrounds, params.background_weight)
 
     @subroutine
@@ -168,7 +168,7 @@ def _unlike(patch: Floats1, coder: Coder, backgrounds: Backgrounds, dots: Floats
 @lean
 def _unlikely(feature_map: FeatureMap, centre: Pose, pose: Pose, proximity: float) -> float:
     """What speaks against a pose, apart from its patch."""
-    x, y, _, _ = in_nodes(feature_map.cues, pose)
+    x, y, _, _ = in_nodes(feature_map.crop, pose)
     return (
         _PROXIMITY * proximity * distance_penalty(centre, pose.x - centre.x, pose.y - centre.y)
         - _FOREGROUND * foreground_contrast(feature_map.foreground, x, y, 2.0 * CELLS)

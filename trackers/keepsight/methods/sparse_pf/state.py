@@ -6,7 +6,7 @@ from keepsight.methods.sparse_pf.coding import PATCH, Coding
 from keepsight.methods.sparse_pf.params import SparsePfParams
 from keepsight.methods.sparse_pf.particles import DIMENSIONS, FURTHEST, Motion
 from keepsight.methods.sparse_pf.templates import Renewal
-from keepsight.model import Store
+from keepsight.model import StateArrays
 from keepsight.native.arrays import Floats1, Floats2, RandomState
 
 
@@ -20,13 +20,13 @@ class State(NamedTuple):
     renewal: Renewal
 
 
-def allocate_state(store: Store, params: SparsePfParams) -> State:
+def allocate_state(arrays: StateArrays, params: SparsePfParams) -> State:
     count = params.particles // params.rounds
     return State(
-        store.allocate("particles", (count, DIMENSIONS), -FURTHEST, FURTHEST),
-        store.allocate("templates", (params.templates, PATCH), -10, 10),
-        store.allocate("weights", (params.templates,), 0, 1),
-        store.rng,
+        arrays.allocate("particles", (count, DIMENSIONS), -FURTHEST, FURTHEST),
+        arrays.allocate("templates", (params.templates, PATCH), -10, 10),
+        arrays.allocate("weights", (params.templates,), 0, 1),
+        arrays.rng,
         params.as_settings(Motion),
         params.as_settings(Coding),
         params.as_settings(Renewal),

@@ -19,7 +19,7 @@ CELLS = 8
 """Across the target each way, whatever its size and shape."""
 
 
-class Cues(NamedTuple):
+class SearchCrop(NamedTuple):
     region: Pose
     planes: Floats3
     """Blue, green and red at each sample."""
@@ -32,19 +32,19 @@ class Cues(NamedTuple):
     motion: Floats2
     """From 0 to 1: how much each node moves against the background."""
     grey: bool
-    """Whether it has no colour, as from a camera at night. What is known is then read as grey."""
+    """Whether it has no colour, as from a camera at night. Models are then read as grey too."""
 
 
 @kernel
-def sample_cues(
+def sample_search_crop(
     pixels: Pixels,
     corner: tuple[float, float],
     step: tuple[float, float],
     histograms: Floats2,
     region: Pose,
     cells: tuple[int, int],
-) -> Cues:
-    """Motion is left at 0."""
+) -> SearchCrop:
+    """Resample a region of the pixels to rows × columns `cells`. Motion is left at 0."""
     (rows, columns), (left, top) = cells, corner
     local = Pose(region.x - left, region.y - top, region.width, region.height, region.angle)
     planes = resample(pixels, step, local, 4 * rows, 4 * columns)
@@ -55,7 +55,9 @@ def sample_cues(
     _mark_outside(bins, overlay(local, bins.shape, whole, (height, width)), width, height)
     grey = colour.is_grey(opponents)
     posterior = colour.posterior(bins, colour.grey_histograms(histograms) if grey else histograms)
-    return Cues(region, planes, opponents, bins, posterior, np.zeros(bins.shape, np.float32), grey)
+    return SearchCrop(
+        region, planes, opponents, bins, posterior, np.zeros(bins.shape, np.float32), grey
+    )
 
 
 @lean
@@ -74,9 +76,9 @@ def _mark_outside(bins: Words2, grid: Affine, width: int, height: int) -> None:
 
 
 @lean
-def in_nodes(cues: Cues, pose: Pose) -> tuple[float, float, float, float]:
+def in_nodes(crop: SearchCrop, pose: Pose) -> tuple[float, float, float, float]:
     """A pose's centre and size on the window's grid."""
-    (rows, columns), region = cues.bins.shape, cues.region
+    (rows, columns), region = crop.bins.shape, crop.region
     across, down = offset(region, pose)
     width, height = pose.width / region.width * columns, pose.height / region.height * rows
     return (across + 0.5) * columns, (down + 0.5) * rows, width, height
