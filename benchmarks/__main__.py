@@ -8,10 +8,33 @@ from pathlib import Path
 import cv2
 
 from benchmarks import regression
+from benchmarks.features import comparison
 from benchmarks.harness import Options, missed_goals
+from benchmarks.library import accuracy, crowds, speed, status
+from benchmarks.service import deletes, excess, sizing, soak, watchers, windows
 
 # Each benchmark, and the options that it cannot run without.
 NEEDS = {
+    accuracy.accuracy: ("videos", "sequences"),
+    accuracy.peers: ("videos", "sequences", "peers"),
+    accuracy.slow_cameras: ("videos",),
+    accuracy.parts: ("videos",),
+    accuracy.papers: ("sequences",),
+    status.exits: ("videos", "sequences"),
+    status.splices: ("sequences",),
+    crowds.crowds: ("videos", "sequences"),
+    speed.updates: ("videos", "sequences", "peers"),
+    sizing.throughput: ("peers",),
+    sizing.checkpoints: (),
+    sizing.idle_memory: (),
+    sizing.startup: (),
+    windows.windows: ("videos", "peers"),
+    comparison.features: (),
+    watchers.watchers: (),
+    excess.memory_cap: (),
+    excess.fair_turns: (),
+    deletes.deletes: (),
+    soak.soak: (),
     regression.regression: ("before",),
 }
 BENCHMARKS = {each.__name__.replace("_", "-"): each for each in NEEDS}

@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 
 from keepsight import Box
-from keepsight.evaluation.scene import Scene
 from keepsight.evaluation.sequences import find_sequences, load_sequence
+from keepsight.evaluation.synthetic import SyntheticClip
 from keepsight_service.load.clip import Clip, encode
 
 CLIP_SEQUENCE, CLIP_FRAMES, CLIP_SIZE = "Lemming", 200, (640, 480)
@@ -40,7 +40,7 @@ class Options:
             frames = load_sequence(self.sequences / CLIP_SEQUENCE)
             box = Box(*first_truth(frames)[0].tolist())
         else:
-            frames = Scene(CLIP_FRAMES, CLIP_SIZE, occluder=False)
+            frames = SyntheticClip(CLIP_FRAMES, CLIP_SIZE, occluder=False)
             box = frames.truth[0]
         return Clip([encode(frame) for frame in itertools.islice(frames, CLIP_FRAMES)], [box])
 

@@ -14,14 +14,13 @@ import cv2
 import numpy as np
 from playwright.sync_api import sync_playwright
 
-from benchmarks.service.harness import KEEPSIGHT, exchange, open_socket, session_request, timed
+from benchmarks.harness import box_text, decode, timed
+from benchmarks.service.servers import STREAM_DEPTH, exchange, keepsight_command, open_socket
 from keepsight import MultiTracker
 from keepsight.media.output.render import VideoWriter
 from keepsight_service.client import AsyncClient, Client, Frame
 from keepsight_service.protocol import Header, pack, parse_message
 from tests.support.programs import require_program
-
-DEPTH = 4  # a stream's default, to another host
 
 LOAD_PICTURES = """async (jpegs) => {
   window.pictures?.forEach((picture) => picture.close());
@@ -48,12 +47,12 @@ def library(work, read=np.asarray, images=None):
 
 
 def library_from_jpegs(work):
-    return library(work, _decode, work.jpegs)
+    return library(work, decode, work.jpegs)
 
 
 def http(work, server):
     with closing(HTTPConnection("127.0.0.1", server.port)) as connection:
-        request = partial(session_request, connection)
+        request = partial(_session_request, connection)
         path = "/" + parse_message(request("POST", "", _opening(work))).id
         ms = _each_ms(
             work, work.jpegs, lambda *frame: request("POST", f"{path}/frames", _message(*frame))
@@ -81,7 +80,7 @@ def client_update(work, server, encoding):
 
 def client_stream(work, server):
     with Client(server.url, encoding="jpeg") as client, _open(client, work) as session:
-        ms, results = timed(list, session.stream(_frames(work), depth=DEPTH))
+        ms, results = timed(list, session.stream(_frames(work), depth=STREAM_DEPTH))
         return ms / len(results)
 
 
@@ -90,7 +89,7 @@ def async_client_stream(work, server):
         client = AsyncClient(server.url, encoding="jpeg")
         async with client, await _open(client, work) as session:
             began = time.perf_counter()
-            results = [each async for each in session.stream(_frames(work), depth=DEPTH)]
+            results = [each async for each in session.stream(_frames(work), depth=STREAM_DEPTH)]
             return 1000 * (time.perf_counter() - began) / len(results)
 
     return asyncio.run(stream())
@@ -121,7 +120,7 @@ def recorded(work):
                 writer.write(frame)
         rows = [(seq + 1, -1, *box, 1) for seq, run in work.detections.items() for box in run.boxes]
         np.savetxt(listed, rows, "%g", ",")
-        given = [f"--box={','.join(map(str, box))}" for box in work.boxes]
+        given = [f"--box={box_text(box)}" for box in work.boxes]
         yield video, given or ["--detections", listed]
 
 
@@ -132,7 +131,7 @@ def library_from_video(work, video):
 
 def command(work, video, *options):
     """From the first frame's result to the last's, which leaves out the start of the process."""
-    line = [*KEEPSIGHT, "track", video, "--format", "jsonl", *options]
+    line = [*keepsight_command(), "track", video, "--format", "jsonl", *options]
     with subprocess.Popen(line, stdout=subprocess.PIPE) as process:
         times = [time.perf_counter() for _ in process.stdout]
     assert len(times) == len(work.frames)
@@ -144,8 +143,12 @@ def _each_ms(work, images, send):
     return timed(lambda: [send(*frame) for frame in frames])[0] / len(frames)
 
 
-def _decode(jpeg):
-    return cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
+def _session_request(connection, method, path, body=None):
+    connection.request(method, f"/v1/sessions{path}", body)
+    response = connection.getresponse()
+    reply = response.read()
+    assert response.status < 300, reply
+    return reply
 
 
 def _opening(work):

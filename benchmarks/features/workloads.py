@@ -61,7 +61,7 @@ def detections(size, count):
 
 
 def late_detections(size, count):
-    """The same, but after the first each comes five frames late."""
+    """Targets from detections on every tenth frame, which come five frames late."""
     frames, truth = _crowd(size, count)
     described = range(DETECT_EVERY, FRAMES - LATENESS, DETECT_EVERY)
     runs = {seq + LATENESS: Detections(truth[seq], seq=seq) for seq in described}

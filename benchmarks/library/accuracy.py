@@ -1,12 +1,22 @@
 """One-pass accuracy: beside the peers, beside the papers, and part by part."""
 
-from benchmarks import peers as others
-from benchmarks.library.runs import FSSL_CT_PAPER, SPARSE_PF_PAPER, both, mean_of, ours, run_all
+from functools import partial
+
+from benchmarks.harness import show
+from benchmarks.library.runs import (
+    FSSL_CT_PAPER,
+    SEEDS,
+    SPARSE_PF_PAPER,
+    mean_of,
+    ours,
+    robust_trackers,
+    run_all,
+)
 from benchmarks.library.status import show_calibration, show_status
-from benchmarks.report import show
-from keepsight.evaluation.plots import save_plots
+from benchmarks.peers.opencv_trackers import available_peers
 from keepsight.evaluation.sequences import find_sequences, kept_out
 
+# FSSL-CT without what its paper adds to compressive tracking.
 PLAIN_COMPRESSIVE = {
     "sub_regions": False,
     "adaptive_rate": False,
@@ -27,81 +37,64 @@ PARTS = {
 }
 
 
-def _sets(options):
-    return {"videos": options.videos, "sequences": options.sequences}
-
-
-def _show_scores(name, label, folder, runs):
-    """Returns the runs on the kept-out third."""
-    unseen = kept_out(find_sequences(folder))
-    for part, targets in ((label, None), (f"{label}, kept out", unseen)):
-        score = mean_of(runs, targets)
-        note = f"success {score.success:.3f}  precision {score.precision:.3f}"
-        show(f"{name}, {part}", f"AUC {score.auc:.3f}", note)
-    return [run for run in runs if run.target in unseen]
-
-
 def accuracy(options):
-    """The robust presets over 3 seeds: their boxes, statuses and confidence."""
-    unseen = {name: [] for name in both()}
-    for label, folder in _sets(options).items():
-        for name, runs in run_all(folder, both(), seeds=3).items():
-            unseen[name] += _show_scores(name, label, folder, runs)
-            show_status(f"{name}, {label}", runs)
+    """The robust presets' boxes, statuses and confidence."""
+    unseen = {name: [] for name in robust_trackers()}
+    for folder in (options.videos, options.sequences):
+        for name, (runs, unseen_runs) in _score(options, folder, robust_trackers()).items():
+            unseen[name] += unseen_runs
+            show_status(f"{name}, {folder.name}", runs)
             targets = sorted({run.target for run in runs})
             print("   ", ", ".join(f"{each} {mean_of(runs, [each]).auc:.2f}" for each in targets))
     for name, runs in unseen.items():
-        show_status(f"{name}, kept out", runs)
+        show_status(f"{name}, both kept-out thirds", runs)
         show_calibration(name, runs)
 
 
 def peers(options):
-    """Other trackers on the same videos; with --plots, ours on the kept-out thirds too."""
-    trackers = others.peers(options.peers)
+    """Other trackers' boxes on the same videos."""
+    trackers = available_peers(options.peers)
     if "NanoTrack v3 (onnxruntime)" in trackers:
         del trackers["NanoTrack v3"]  # the same network, at half the speed
-    trackers |= both() if options.plots else {}
-    unseen = {name: [] for name in trackers}
-    for label, folder in _sets(options).items():
-        for name, runs in run_all(folder, trackers, seeds=1).items():
-            unseen[name] += _show_scores(name, label, folder, runs)
-    if options.plots:
-        save_plots({name: mean_of(runs) for name, runs in unseen.items()}, options.plots)
+    for folder in (options.videos, options.sequences):
+        _score(options, folder, trackers, seeds=1)
 
 
 def slow_cameras(options):
-    """AUC on the videos when only every sixth frame is given, over 3 seeds."""
-    for name, runs in run_all(options.videos, both(), seeds=3, every=6).items():
-        _show_scores(name, "videos", options.videos, runs)
+    """AUC when only every sixth frame is given."""
+    _score(options, options.videos, robust_trackers(), every=6)
+
+
+def parts(options):
+    """AUC with one part of robust FSSL-CT turned off."""
+    trackers = {f"without {part}": ours("fssl-ct", **off) for part, off in PARTS.items()}
+    _score(options, options.videos, trackers)
 
 
 def papers(options):
-    """Each method on its paper's sequences, over 5 seeds."""
-    plain = {
-        "additions off": ours("fssl-ct", "paper", **PLAIN_COMPRESSIVE),
-        "also rectangles of any size": ours(
-            "fssl-ct", "paper", **PLAIN_COMPRESSIVE, largest_rectangle=1
-        ),
-    }
-    tables = (
-        (
-            "fssl-ct",
-            FSSL_CT_PAPER,
-            "success",
-            plain,
-        ),
+    """Each method on its paper's sequences."""
+    plain = partial(ours, "fssl-ct", "paper", **PLAIN_COMPRESSIVE)
+    variants = {"additions off": plain(), "also rectangles of any size": plain(largest_rectangle=1)}
+    for name, targets, measure, trackers in [
+        ("fssl-ct", FSSL_CT_PAPER, "success", variants),
         ("sparse-pf", SPARSE_PF_PAPER, "auc", {}),
-    )
-    for name, targets, measure, trackers in tables:
+    ]:
         trackers |= {preset: ours(name, preset) for preset in ("paper", "robust")}
         show(f"{name}, {measure}", "  ".join((*targets, "mean")))
-        for label, runs in run_all(options.sequences, trackers, 5, targets).items():
+        seeds = options.pick(5, 1)
+        for label, runs in run_all(options.sequences, trackers, seeds, targets).items():
             scores = [mean_of(runs, [each]) for each in targets] + [mean_of(runs)]
             show(label, "  ".join(f"{getattr(score, measure):.3f}" for score in scores))
 
 
-def parts(options):
-    """AUC on the videos over 3 seeds, with one part of robust FSSL-CT turned off."""
-    trackers = {f"without {part}": ours("fssl-ct", **off) for part, off in PARTS.items()}
-    for name, runs in run_all(options.videos, trackers, seeds=3).items():
-        _show_scores(name, "videos", options.videos, runs)
+def _score(options, folder, trackers, seeds=SEEDS, every=1):
+    """Shows each tracker's scores. Returns, by its name, all its runs and the kept-out ones."""
+    targets = {target for sequence in options.sample(folder) for target in sequence.truths}
+    unseen, results = kept_out(find_sequences(folder)), {}
+    for name, runs in run_all(folder, trackers, options.pick(seeds, 1), targets, every).items():
+        results[name] = runs, [run for run in runs if run.target in unseen]
+        for label, part in zip(("all", "kept out"), results[name], strict=True):
+            score = mean_of(part)
+            note = f"success {score.success:.3f}  precision {score.precision:.3f}"
+            show(f"{name}, {folder.name}, {label}", f"AUC {score.auc:.3f}", note)
+    return results

@@ -4,20 +4,20 @@ import itertools
 
 import numpy as np
 
-from benchmarks.library.runs import both, each_sequence, in_colour
-from benchmarks.report import judge, show
+from benchmarks.harness import show
+from benchmarks.library.runs import SEEDS, each_sequence, in_colour, robust_trackers
 from keepsight.evaluation.runner import run_one_pass
-from keepsight.evaluation.sequences import find_sequences
 from keepsight.evaluation.status import good_frames_kept, wrongly_tracking
 from keepsight.evaluation.trials import plan_exit, splice
 
-EXIT_FRAMES, LEAST_GONE, LEAST_BACK = 600, 15, 10
-BEFORE, FOREIGN, AFTER = 40, 30, 15
+EXIT_FRAMES = 600
+LEAST_GONE, LEAST_BACK = 15, 10  # frames, for an exit or a return to count
+BEFORE, FOREIGN, AFTER = 40, 30, 15  # the frames of a splice
 
 
 def show_status(name, runs):
-    judge(f"{name}, wrongly tracking", 100 * wrongly_tracking(runs), at_most=3, unit="%")
-    judge(f"{name}, good frames kept", 100 * good_frames_kept(runs), at_least=98, unit="%")
+    show(f"{name}, wrongly tracking", f"{wrongly_tracking(runs):.1%}")
+    show(f"{name}, good frames kept", f"{good_frames_kept(runs):.1%}")
 
 
 def show_calibration(name, runs):
@@ -26,13 +26,13 @@ def show_calibration(name, runs):
     fifths = np.minimum(confidence * 5, 4).astype(int)
     for fifth in np.unique(fifths):
         said, seen = confidence[fifths == fifth], on_target[fifths == fifth].mean()
-        verdict = "met" if abs(seen - said.mean()) <= 0.1 else "MISSED"
-        note = f"{len(said)} frames; goal within 0.1: {verdict}"
-        show(f"{name}, on target at confidence {said.mean():.2f}", f"{seen:.2f}", note)
+        label = f"{name}, on target at confidence {said.mean():.2f}"
+        show(label, f"{seen:.2f}", f"{len(said):,} frames")
 
 
 def exits(options):
-    """Each video cropped so that its target leaves, on both sets; 3 seeds."""
+    """Each video cropped so that its target leaves, and perhaps returns."""
+    trackers, seeds = robust_trackers(), options.pick(SEEDS, 1)
 
     def follow(sequence):
         for target, truth in sequence.truths.items():
@@ -40,23 +40,23 @@ def exits(options):
             if plan and plan.gone.sum() >= LEAST_GONE:
                 frames = in_colour(itertools.islice(sequence, EXIT_FRAMES))
                 cropped = (frame[:, plan.columns] for frame in frames)
-                for run in run_one_pass(cropped, {target: plan.truth}, both(), range(3)):
+                for run in run_one_pass(cropped, {target: plan.truth}, trackers, range(seeds)):
                     yield run, plan
 
-    results = each_sequence(follow, options.videos, options.sequences)
-    for name in both():
+    sequences = options.sample(options.videos) + options.sample(options.sequences)
+    results = each_sequence(follow, sequences)
+    for name in trackers:
         gone, back = [], []
         for run, plan in (each for each in results if each[0].tracker == name):
             gone.append(1 - run.tracking[plan.gone].mean())
             if plan.back.sum() >= LEAST_BACK:
                 back.append((run.tracking & (run.overlaps > 0.3))[plan.back].mean())
-        judge(f"{name}, gone, on {len(gone) // 3} videos", np.mean(gone), at_least=0.9, unit="")
-        judge(f"{name}, back, on {len(back) // 3} videos", np.mean(back), at_least=0.75, unit="")
+        show(f"{name}, gone, on {len(gone) // seeds} videos", f"{np.mean(gone):.1%}")
+        show(f"{name}, back, on {len(back) // seeds} videos", f"{np.mean(back):.1%}")
 
 
-def spliced_runs(folder, trackers, seeds):
+def spliced_runs(sequences, trackers, seeds):
     """The seed also picks the foreign video."""
-    sequences = find_sequences(folder)
     for seed, (index, sequence) in itertools.product(range(seeds), enumerate(sequences)):
         own = list(in_colour(itertools.islice(sequence, BEFORE + AFTER)))
         other = sequences[(index + 1 + 7 * seed % (len(sequences) - 1)) % len(sequences)]
@@ -67,11 +67,12 @@ def spliced_runs(folder, trackers, seeds):
 
 
 def splices(options):
-    """30 foreign frames, then the target a third of the frame away; 3 seeds."""
-    runs = list(spliced_runs(options.sequences, both(), seeds=3))
-    for name in both():
+    """30 frames of another video, and then the target a third of the frame away."""
+    trackers = robust_trackers()
+    runs = list(spliced_runs(options.sample(options.sequences), trackers, options.pick(SEEDS, 1)))
+    for name in trackers:
         own = [run for run in runs if run.tracker == name]
-        honest = 100 - 100 * np.mean([run.tracking[BEFORE : BEFORE + FOREIGN] for run in own])
-        back = 100 * np.mean([(run.tracking & (run.overlaps > 0.5))[-AFTER:].any() for run in own])
-        judge(f"{name}, foreign frames not `tracking`", honest, at_least=90, unit="%")
-        judge(f"{name}, targets back within {AFTER} frames", back, at_least=80, unit="%")
+        honest = 1 - np.mean([run.tracking[BEFORE : BEFORE + FOREIGN] for run in own])
+        back = np.mean([(run.tracking & (run.overlaps > 0.5))[-AFTER:].any() for run in own])
+        show(f"{name}, foreign frames not `tracking`", f"{honest:.1%}")
+        show(f"{name}, targets back within {AFTER} frames", f"{back:.1%}")

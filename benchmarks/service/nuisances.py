@@ -43,6 +43,7 @@ def deep_png(side):
 
 @cache
 def bloated_snapshot():
+    """A snapshot whose JSON takes far more memory once it is parsed."""
     clip = small_clip()
     session = Session.open(clip.frames[0], [clip.box], TrackerConfig())
     session.results[-1].dropped = [1] * 12_000_000
@@ -54,7 +55,7 @@ class Nuisances:
 
     def __init__(self, url, key=None):
         self.outcomes = Counter()
-        self._port = urlsplit(url).port
+        self.url = url
         self._key = {"authorization": f"Bearer {key}"} if key else {}
         self._clip = small_clip()
         self._sessions = []
@@ -189,13 +190,13 @@ class Nuisances:
     async def _stream(self, name, path):
         async with self._connection(name) as (reader, writer):
             writer.write(upgrade(path, **self._key))
-            with suppress(ConnectionError, EOFError):  # which the next read meets again
+            with suppress(ConnectionError, EOFError):  # the caller's next read raises it again
                 await reader.readuntil(b"\r\n\r\n")
             yield reader, writer
 
     @asynccontextmanager
     async def _connection(self, name):
-        reader, writer = await asyncio.open_connection("127.0.0.1", self._port)
+        reader, writer = await asyncio.open_connection("127.0.0.1", urlsplit(self.url).port)
         try:
             yield reader, writer
             if reader.at_eof():
@@ -252,7 +253,7 @@ async def _send_zeros(writer, count):
 class InBackground:
     """Runs `await scenario(nuisances, *arguments)` for the length of a block, in another process.
 
-    Its own stalls then delay nothing that is being timed. `outcomes` is set as the block ends.
+    There it cannot hold up the code that is being timed. `outcomes` is set as the block ends.
     """
 
     def __init__(self, url, key, scenario, *arguments):

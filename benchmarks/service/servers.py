@@ -2,16 +2,19 @@
 
 import asyncio
 import os
+import re
 import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection
+from pathlib import Path
 
+import psutil
 from websockets.sync.client import connect
 
 from benchmarks.harness import show
-from keepsight.evaluation.scene import Scene
+from keepsight.evaluation.synthetic import SyntheticClip
 from keepsight_service.load.clip import Clip, encode
 from keepsight_service.load.plan import Plan
 from keepsight_service.load.rehearsal import rehearse
@@ -43,6 +46,21 @@ class Server(Process):
             http.request("GET", "/readyz")
             return http.getresponse().status == 200
         return False
+
+
+def nanotrack_server(peers):
+    command = sys.executable, "-m", "benchmarks.peers.server", peers / "nanotrack"
+    return Server(*command, PYTHONPATH=os.pathsep.join(sys.path))
+
+
+def peak_mib(server):
+    """The most memory that its process has had resident."""
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+
+def resident_mib(server):
+    return psutil.Process(server.process.pid).memory_info().rss / 2**20
 
 
 @contextmanager
@@ -80,7 +98,7 @@ def frames_a_second(server, clip, *, sessions=4, duration=1, **plan):
 
 
 def hd_clip(target_width):
-    scene = Scene(30, HD, target_width=target_width, occluder=False)
+    scene = SyntheticClip(30, HD, target_width=target_width, occluder=False)
     return Clip([encode(frame) for frame in scene], scene.truth[:1])
 
 

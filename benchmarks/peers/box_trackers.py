@@ -1,7 +1,7 @@
-"""norfair and ByteTrack, for `benchmarks.crowds`. It runs in an environment that has them.
+"""Runs norfair and ByteTrack for the `crowds` benchmark, in an environment that has them.
 
-It reads a JSON list with each frame's `[x, y, width, height, score]` rows, or null where the
-detector did not run. It writes, for each tracker and each of its settings, each frame's boxes.
+It reads JSON: the detector's period, and each frame's `[x, y, width, height, score]` rows, or null
+where the detector did not run. It writes each frame's boxes, for each tracker and setting.
 """
 
 import itertools

@@ -1,21 +1,25 @@
-"""Each feature through each interface, against the library on the same input. Linux only.
+"""Each feature through each interface, against the library on the same input."""
 
-python -m benchmarks.features [NAME ...] [--quick]
-"""
-
-import argparse
-from functools import partial, update_wrapper
+import itertools
+from functools import partial
 
 from benchmarks.features import interfaces, workloads
-from benchmarks.report import parse_choice, run_each, show
-from benchmarks.service.harness import Rounds
+from benchmarks.harness import Rounds, show
 from tests.support.servers import ServerProcess
 
 SCENES = {"640×480, 3 targets": ((640, 480), 3), "1080p, 20 targets": ((1920, 1080), 20)}
 FEATURES = workloads.boxes, workloads.lost, workloads.detections, workloads.late_detections
 
 
-def compare(rounds, measures):
+def features(options):
+    """A frame's time for each feature through each interface, against the library's."""
+    with ServerProcess() as server:
+        for feature, (name, scene) in itertools.product(FEATURES, SCENES.items()):
+            print(f" {name}. {feature.__doc__}")
+            _through_each(feature(*scene), server, options.pick(3, 1))
+
+
+def _compare(rounds, measures):
     """The first is what the others are compared with."""
     timings, reference = Rounds(rounds, measures), next(iter(measures))
     for name in measures:
@@ -23,7 +27,7 @@ def compare(rounds, measures):
         show(f"{'  ' * bool(ratio)}{name}", f"{timings.median(name):.2f} ms", ratio)
 
 
-def through_each(work, server, rounds):
+def _through_each(work, server, rounds):
     arrays = partial(interfaces.library, work)
     served = {
         "Python client, raw": partial(interfaces.client_update, work, server, "raw"),
@@ -31,14 +35,14 @@ def through_each(work, server, rounds):
         "its stream": partial(interfaces.client_stream, work, server),
         "the async client's stream": partial(interfaces.async_client_stream, work, server),
     }
-    compare(rounds, {"library, arrays": arrays} | served)
+    _compare(rounds, {"library, arrays": arrays} | served)
     with interfaces.javascript(work, server) as in_browser:
-        compare(rounds, {"library, arrays": arrays, "JavaScript client": in_browser})
+        _compare(rounds, {"library, arrays": arrays, "JavaScript client": in_browser})
     served = {
         "HTTP": partial(interfaces.http, work, server),
         "WebSocket": partial(interfaces.websocket, work, server),
     }
-    compare(rounds, {"library, JPEGs": partial(interfaces.library_from_jpegs, work)} | served)
+    _compare(rounds, {"library, JPEGs": partial(interfaces.library_from_jpegs, work)} | served)
     if work.is_late:  # a file of detections has no late ones
         return
     with interfaces.recorded(work) as (video, options):
@@ -47,23 +51,6 @@ def through_each(work, server, rounds):
             "library, H.264 through OpenCV": partial(interfaces.library_from_video, work, video),
             "keepsight track": track,
             "keepsight track --server": partial(track, "--server", server.url),
+            "keepsight track --render": partial(track, "--render", video.with_stem("rendered")),
         }
-        compare(rounds, commands)
-
-
-def measure(feature, options):
-    with ServerProcess() as server:
-        for name, scene in SCENES.items():
-            print(f" {name}")
-            through_each(feature(*scene), server, 1 if options.quick else 3)
-
-
-def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.features")
-    parser.add_argument("--quick", action="store_true", help="one round of each")
-    benchmarks = [update_wrapper(partial(measure, each), each) for each in FEATURES]
-    options, chosen = parse_choice(parser, benchmarks, {})
-    run_each(chosen, options)
-
-
-main()
+        _compare(rounds, commands)

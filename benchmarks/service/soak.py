@@ -1,48 +1,74 @@
 """Good streams mixed with bad input and dropped connections, under a memory cap.
 
-    python -m benchmarks.soak [--minutes 10] [--cameras 8] [--fps 10] [--memory-mb 1024]
-
 Each minute has a storm: every kind of excess at once, and every other time a full Redis. It fails
 unless every good frame gets the library's box, as its watcher does, every bad one gets a refusal,
-no closed session comes back, and the server's memory stays under the cap and flat. Needs Linux and
-redis-server.
+no closed session comes back, and the server's memory stays under the cap and flat.
 """
 
-import argparse
 import asyncio
 import itertools
 import json
 import random
 import re
-import sys
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
 
 import httpx
 import psutil
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed
 
+from benchmarks.harness import check, show
 from benchmarks.service import nuisances
+from benchmarks.service.servers import peak_mib, resident_mib
 from keepsight.errors import FrameError
 from keepsight_service.client import AsyncClient
 from keepsight_service.protocol import Code, Header, ServiceError, pack
 from tests.support.clips import Clip, boxes_of, decoded, library_boxes
 from tests.support.servers import RedisProcess, ServerProcess, metric
 
+CAMERAS, FPS = 8, 10
+CAP_MIB = 1024
 IDLE_SECONDS = 20  # so that abandoned sessions expire as fast as they come, early in the run
 STORM_SECONDS = 10
-FLAT_MB = 8
+MOST_GROWTH_MIB = 8
 TRACKERS = ("fssl-ct", "sparse-pf")
 
 
-class Soak:
-    def __init__(self, server, redis, fps):
+def soak(options):
+    """Ten minutes of good streams among bad input, cut connections and storms of excess."""
+    nuisances.prepare()
+    cap, redis = CAP_MIB * nuisances.MIB, RedisProcess()
+    settings = {"idle_seconds": IDLE_SECONDS, "workers": 2, "max_memory_bytes": cap}
+    with redis, ServerProcess(redis=redis.url, **settings) as server:
+        psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_DATA, (cap, cap))
+        traffic = Traffic(server, redis)
+        memory = asyncio.run(traffic.run(seconds=options.pick(600, 60)))
+        internal_errors = metric(server.url, "keepsight_errors_total", code="internal_error")
+        peak, log = peak_mib(server), server.output().splitlines()
+    for name, count in sorted(traffic.counts.items()):
+        show(name, f"{count:,}")
+    for failure, count in traffic.failures.items():
+        print(f"  FAILED {count} times: {failure}")
+    check("failures", traffic.failures.total(), at_most=0)
+    check("internal errors in the server", internal_errors, at_most=0)
+    if internal_errors:
+        print(*(line for line in log if "Traceback" in line), sep="\n")
+    check("most memory resident", round(peak), " MiB", at_most=CAP_MIB)
+    if not options.quick:  # one minute is too short to show a leak
+        fifth = len(memory) // 5  # the first is the warm-up
+        early, late = min(memory[fifth : 2 * fifth]), min(memory[-fifth:])
+        label = f"growth between storms, from {early:.0f} MiB"
+        check(label, late - early, " MiB", at_most=MOST_GROWTH_MIB)
+
+
+class Traffic:
+    """Each kind of client is a method, which `run` repeats side by side."""
+
+    def __init__(self, server, redis):
         self.server = server
         self.redis = redis
         self.storming = False
-        self.fps = fps
         self.counts = Counter()
         self.failures = Counter()
         self.random = random.Random(0)
@@ -68,7 +94,7 @@ class Soak:
         async with client.open(first, self.clip.box, tracker=tracker) as session:
             watching = asyncio.create_task(self.watcher(client, session.id, tracker, kind))
             for frame, expected in zip(rest, self.expected[tracker, kind], strict=True):
-                await asyncio.sleep(self.random.uniform(0.5, 1.5) / self.fps)
+                await asyncio.sleep(self.random.uniform(0.5, 1.5) / FPS)
                 if self.random.random() < 0.05:
                     with suppress(FrameError):
                         await session.update(self.bad_image())
@@ -133,7 +159,7 @@ class Soak:
         clients = nuisances.Nuisances(self.server.url)
         await asyncio.sleep(20)
         self.storming = True
-        if self.counts["storms"] % 2:
+        if self.counts["storms"] % 2 == 0:
             self.redis.fill()
         with suppress(TimeoutError):
             async with asyncio.timeout(STORM_SECONDS):
@@ -149,7 +175,7 @@ class Soak:
         await asyncio.sleep(35 - STORM_SECONDS)
 
     async def patient_streams(self):
-        """Streams whose pongs would come late, if they sent any."""
+        """Busy streams that never answer a ping, which the server must not take for dead."""
         clients = nuisances.Nuisances(self.server.url)
         await asyncio.gather(clients.frames_ahead(), clients.slow_link(50))
         await clients.close_sessions()
@@ -174,7 +200,7 @@ class Soak:
     async def repeat(self, stop, action, *arguments):
         while not stop.is_set():
             try:
-                async with asyncio.timeout(60 + 2 * len(self.clip.frames) / self.fps):
+                async with asyncio.timeout(60 + 2 * len(self.clip.frames) / FPS):
                     await action(*arguments)
             except Exception as error:
                 if self.storming and getattr(error, "code", None) == Code.SERVER_FULL:
@@ -183,16 +209,16 @@ class Soak:
                     self.failures[f"{action.__name__}: {error!r}"] += 1
                 await asyncio.sleep(1)
 
-    async def run(self, seconds, cameras):
-        """Returns the server's resident memory at each second, in MB."""
-        process, stop, memory = psutil.Process(self.server.process.pid), asyncio.Event(), []
+    async def run(self, seconds):
+        """Returns the server's resident memory at each second, in MiB."""
+        stop, memory = asyncio.Event(), []
         async with (
             await asyncio.start_server(self.relay, "127.0.0.1") as relay,
             AsyncClient(f"http://127.0.0.1:{relay.sockets[0].getsockname()[1]}") as client,
             httpx.AsyncClient(base_url=self.server.url, trust_env=False) as http,
             asyncio.TaskGroup() as group,
         ):
-            kinds = itertools.islice(itertools.cycle(self.expected), cameras)
+            kinds = itertools.islice(itertools.cycle(self.expected), CAMERAS)
             for job in [
                 *((self.camera, client, http, *kind) for kind in kinds),
                 (self.bad_request, http),
@@ -204,9 +230,9 @@ class Soak:
             group.create_task(self.patient_streams())
             for second in range(1, seconds + 1):
                 await asyncio.sleep(1)
-                memory.append(process.memory_info().rss / 2**20)
+                memory.append(resident_mib(self.server))
                 if second % 60 == 0:
-                    print(f"minute {second // 60:>3}: {memory[-1]:.1f} MB", flush=True)
+                    show(f"minute {second // 60}", f"{memory[-1]:.1f} MiB")
             stop.set()
         await asyncio.sleep(0.1)  # for the relays to see that the client has closed
         return memory
@@ -222,47 +248,3 @@ async def copy(reader, writer):
         while data := await reader.read(2**16):
             writer.write(data)
             await writer.drain()
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--minutes", type=float, default=10)
-    parser.add_argument("--cameras", type=int, default=8)
-    parser.add_argument("--fps", type=float, default=10)
-    parser.add_argument("--memory-mb", type=int, default=1024, help="the server's cap")
-    arguments = parser.parse_args()
-    nuisances.prepare()
-    cap = arguments.memory_mb * 2**20
-
-    with (
-        RedisProcess() as redis,
-        ServerProcess(
-            redis=redis.url, idle_seconds=IDLE_SECONDS, workers=2, max_memory_bytes=cap
-        ) as server,
-    ):
-        psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_DATA, (cap, cap))
-        soak = Soak(server, redis, arguments.fps)
-        memory = asyncio.run(soak.run(round(60 * arguments.minutes), arguments.cameras))
-        if errors := metric(server.url, "keepsight_errors_total", code="internal_error"):
-            soak.failures["internal errors in the server"] = int(errors)
-            print(*(line for line in server.output().splitlines() if "Traceback" in line), sep="\n")
-        status = Path(f"/proc/{server.process.pid}/status").read_text()
-
-    fifth = len(memory) // 5  # the first is the warm-up
-    early, late = min(memory[fifth : 2 * fifth]), min(memory[-fifth:])
-    peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
-    for name, count in sorted(soak.counts.items()):
-        print(f"{count:>9,} {name}")
-    print(f"Memory between storms: {early:.1f} MB early, {late:.1f} MB late; {peak:.1f} MB at most")
-    if peak > arguments.memory_mb:
-        soak.failures["memory passed the cap"] = 1
-    if late - early > FLAT_MB:
-        soak.failures[f"memory grew by more than {FLAT_MB} MB"] = 1
-    for failure, count in soak.failures.items():
-        print(f"FAILED {count} times: {failure}")
-    print(f"{soak.failures.total()} failures")
-    sys.exit(bool(soak.failures))
-
-
-if __name__ == "__main__":
-    main()

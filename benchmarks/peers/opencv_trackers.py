@@ -1,7 +1,7 @@
 """The trackers that a user would pick instead. All take BGR frames.
 
 CSRT needs opencv-contrib-python-headless, in an environment of its own, and NanoTrack v3's faster
-form needs onnxruntime. OpenCV's threads are the caller's to set, with `cv2.setNumThreads`.
+form needs onnxruntime.
 """
 
 from importlib.util import find_spec
@@ -9,11 +9,11 @@ from pathlib import Path
 
 import cv2
 
-from benchmarks.nanotrack_v3 import NanoTrackV3, on_onnxruntime, on_opencv
+from benchmarks.peers.nanotrack_v3 import NanoTrackV3, on_onnxruntime, on_opencv
 from keepsight import Box, Result, Status
 
 
-def peers(weights_folder):
+def available_peers(weights_folder):
     """By name, a function that makes each available peer from a seed, which none of them uses.
 
     Args:
@@ -48,7 +48,7 @@ def vittrack(weights):
 
 
 class Peer:
-    """Makes one look like a Keepsight tracker. It keeps its last good box when it fails."""
+    """An OpenCV tracker with Keepsight's interface. It keeps its last good box when it fails."""
 
     def __init__(self, tracker):
         self._tracker = tracker

@@ -3,15 +3,14 @@
 import numpy as np
 
 from keepsight import Detections
-from keepsight.evaluation.identities import Boxes
 
 MISSED = 0.1  # of the objects in plain sight
 NOISE = 0.04  # of a box's size
 FALSE_BOXES = 0.3  # a frame
-HIDDEN = 0.6  # of an object behind a nearer one, from which it is never seen
+HIDDEN = 0.6  # an object is never detected once a nearer one covers this much of it
 
 
-def detect(truth: Boxes, size: tuple[int, int], rng: np.random.Generator) -> Detections:
+def detect(truth, size, rng):
     """The nearer of two objects is the one that reaches lower in the frame."""
     true = np.array(list(truth.values()), float).reshape(-1, 4)
     starts, ends = true[:, :2], true[:, :2] + true[:, 2:]
