@@ -2,9 +2,11 @@ import json
 
 import cv2
 import httpx
+import pytest
 from websockets.sync.client import connect
 
 from tests.support.clips import encoded
+from tests.support.uploaders import UPLOADERS
 
 
 def test_frames_over_http_give_the_boxes_of_the_library(cluster, clip):
@@ -13,6 +15,11 @@ def test_frames_over_http_give_the_boxes_of_the_library(cluster, clip):
         route = f"/v1/sessions/{session['id']}/frames"
         results = [http.post(route, content=jpeg).json() for jpeg in clip.jpegs[1:]]
     assert [tuple(result["targets"][0]["box"].values()) for result in results] == clip.jpeg_boxes
+
+
+@pytest.mark.parametrize("upload", UPLOADERS)
+def test_clients_that_offer_http2_post_frames(cluster, clip, tmp_path, upload):
+    assert upload(cluster.url, clip, tmp_path) == clip.jpeg_boxes[0]
 
 
 def test_an_uncompressed_4k_frame_passes(cluster, clip):

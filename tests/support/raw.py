@@ -2,7 +2,8 @@
 
 import json
 import socket
-from http.client import HTTPResponse
+from http.client import parse_headers
+from io import BytesIO
 from urllib.parse import urlsplit
 
 from websockets.frames import Frame, Opcode
@@ -11,6 +12,15 @@ from websockets.frames import Frame, Opcode
 def head(method, path, **headers):
     lines = [f"{name.replace('_', '-')}: {value}\r\n" for name, value in headers.items()]
     return f"{method} {path} HTTP/1.1\r\nHost: localhost\r\n{''.join(lines)}\r\n".encode()
+
+
+def post(path, body, **headers):
+    return head("POST", path, content_length=len(body), **headers) + body
+
+
+def chunked(path, body, **headers):
+    chunks = (b"%x\r\n%s\r\n" % (len(part), part) for part in (body[:5], body[5:], b""))
+    return head("POST", path, transfer_encoding="chunked", **headers) + b"".join(chunks)
 
 
 def upgrade(path, **headers):
@@ -38,16 +48,16 @@ class RawClient:
 
     def response(self):
         """The status and the JSON of the next HTTP response."""
-        response = HTTPResponse(self.socket)
-        response.begin()
-        return response.status, json.loads(response.read())
+        status, headers = self._read_head()
+        return status, json.loads(self._read(int(headers["content-length"])))
 
     def open_stream(self, path, **headers):
-        self.send(upgrade(path, **headers))
-        reply = b""
-        while not reply.endswith(b"\r\n\r\n"):
-            reply += self._read(1)
-        assert reply.startswith(b"HTTP/1.1 101"), reply
+        return self.send(upgrade(path, **headers)).accepted()
+
+    def accepted(self):
+        """Reads the response that opens a stream."""
+        status, _ = self._read_head()
+        assert status == 101, status
         return self
 
     def next_frame(self):
@@ -74,6 +84,14 @@ class RawClient:
         except ConnectionResetError:
             pass
         return data
+
+    def _read_head(self):
+        """A byte at a time, so that what follows it stays unread."""
+        reply = b""
+        while not reply.endswith(b"\r\n\r\n"):
+            reply += self._read(1)
+        lines = BytesIO(reply)
+        return int(lines.readline().split()[1]), parse_headers(lines)
 
     def _read(self, count):
         data = b""

@@ -15,8 +15,8 @@ from keepsight_service.api import reference, routes, streams, watchers
 from keepsight_service.api.guard import Guard
 from keepsight_service.api.refusals import accept, close_with, problem_response
 from keepsight_service.api.schemas import build_openapi
+from keepsight_service.api.service import Service
 from keepsight_service.protocol import Code, ServiceError
-from keepsight_service.server.service import Service
 
 _PAGE = Path(__file__).parent.parent / "web"
 _PAGE_HEADERS = {

@@ -6,15 +6,15 @@ from collections.abc import Awaitable, Callable
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from keepsight_service.api.refusals import accept, close_with
+from keepsight_service.api.service import Service
 from keepsight_service.protocol import ServiceError
-from keepsight_service.server.service import Service
-from keepsight_service.transport.websocket_protocol import WebSocketProtocol
+from keepsight_service.transport.interface import socket_of
 
 
 class Endpoint:
     def __init__(self, websocket: WebSocket) -> None:
         self._websocket = websocket
-        self._protocol: WebSocketProtocol = websocket.state.stream
+        self._protocol = socket_of(websocket.scope)
         self._service: Service = websocket.app.state.service
         self._ending: ServiceError | None = None
 
@@ -32,10 +32,10 @@ class Endpoint:
         except Exception as error:
             await close_with(self._websocket, self._service.report(error))
         finally:
-            del self._task  # its traceback holds this object, and a cycle would keep the session
+            del self._task  # its traceback holds this object: a cycle that keeps the session
 
     def end(self, reason: ServiceError) -> None:
-        """A stream's is called with its session's lock held, so never in the middle of a frame."""
+        """Close it for that reason. The registry calls this on a stream only between frames."""
         if not self._ending:
             self._ending = reason
             self._task.cancel()

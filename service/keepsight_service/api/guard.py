@@ -1,6 +1,5 @@
 """What every request passes first: Host, Origin, the key, and the limit on connections."""
 
-import asyncio
 import base64
 import hmac
 import logging
@@ -13,14 +12,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
 from keepsight_service.api.refusals import accept, close_with, problem_response
+from keepsight_service.api.service import Service
 from keepsight_service.protocol import Code, ServiceError
 from keepsight_service.protocol.hosts import as_address
-from keepsight_service.server.service import Service
-from keepsight_service.transport.http_protocol import READ_AHEAD_BYTES
+from keepsight_service.transport.interface import peer_of
 
 logger = logging.getLogger(__name__)
 
-HEALTH_CHECKS = ("/healthz", "/readyz")
+_HEALTH_CHECKS = ("/healthz", "/readyz")
 _DOCS = ("/docs", "/openapi.json")
 
 
@@ -33,7 +32,7 @@ class Guard:
         self._key = settings.api_key.get_secret_value().encode() if settings.api_key else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["path"] in HEALTH_CHECKS:
+        if scope["path"] in _HEALTH_CHECKS:
             await self._app(scope, receive, send)
             return
         began, status = perf_counter(), 101
@@ -59,14 +58,12 @@ class Guard:
         if not path.startswith("/v1/"):
             await self._app(scope, receive, send)
             return
-        connection = scope["state"]["connection"]
-        with self._service.connections.admit(connection, _read_ahead(headers)):
-            if not self._service.ready:
-                await asyncio.shield(self._service.warmed_up)
+        with peer_of(scope).admit():
+            await self._service.ready.wait()
             await self._app(scope, receive, send)
 
     def _check_host(self, host: str) -> None:
-        """Stops DNS rebinding, which needs a name, and is of no use against a key."""
+        """Stops DNS rebinding. That needs a host name, and gains nothing where there is a key."""
         if "*" in self._hosts or (self._key and not self._hosts):
             return
         name = _split(f"//{host}")[0]
@@ -117,12 +114,6 @@ def _split(url: str) -> tuple[str, int | None]:
         parts = urlsplit(url)
         return parts.hostname or "", parts.port
     return "", None
-
-
-def _read_ahead(headers: Headers) -> int:
-    if "transfer-encoding" in headers:
-        return READ_AHEAD_BYTES
-    return min(int(headers.get("content-length", 0)), READ_AHEAD_BYTES)
 
 
 def _offered_key(scope: Scope, headers: Headers) -> bytes:

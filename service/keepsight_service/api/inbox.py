@@ -10,8 +10,8 @@ from starlette.websockets import WebSocketDisconnect
 from keepsight import KeepsightError
 from keepsight_service.protocol import Envelope, Header, unpack
 from keepsight_service.protocol.envelope import MAX_SEQ, NO_HEADER
-from keepsight_service.resources.memory import Claim
-from keepsight_service.transport.websocket_protocol import WebSocketProtocol
+from keepsight_service.resources import Claim
+from keepsight_service.transport.interface import MessageSocket
 
 _MAX_WAITING = 8
 _MAX_SKIPPED = 4096
@@ -31,7 +31,7 @@ class Inbox:
     A frame counts against the server's memory until it is `done`.
     """
 
-    def __init__(self, protocol: WebSocketProtocol) -> None:
+    def __init__(self, protocol: MessageSocket) -> None:
         self._protocol = protocol
 
     async def next(self) -> Arrival:
@@ -62,7 +62,7 @@ class Inbox:
 class LatestInbox(Inbox):
     """`mode=latest`: a task reads as fast as frames come, or a backlog would hide in TCP."""
 
-    def __init__(self, protocol: WebSocketProtocol) -> None:
+    def __init__(self, protocol: MessageSocket) -> None:
         super().__init__(protocol)
         # Each frame that waits, with the seqs of those it displaced (None where they gave none).
         self._waiting: deque[tuple[Arrival, list[int | None]]] = deque()

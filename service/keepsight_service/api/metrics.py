@@ -1,6 +1,6 @@
 """Prometheus metrics."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from prometheus_client import (
     CollectorRegistry,
@@ -15,19 +15,25 @@ from prometheus_client.registry import Collector
 from keepsight import Status
 from keepsight_service.protocol import FrameResult, Timing
 from keepsight_service.replication.store import Store
+from keepsight_service.resources import Resources
 from keepsight_service.sessions.registry import Registry
-from keepsight_service.transport.connections import Connections
 
 _BATCH = 32
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
 class Metrics:
-    def __init__(self, sessions: Registry, connections: Connections, store: Store | None) -> None:
+    def __init__(
+        self,
+        sessions: Registry,
+        resources: Resources,
+        count_connections: Callable[[], int],
+        store: Store | None,
+    ) -> None:
         self._timings: list[Timing] = []
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        registry.register(_StateCollector(sessions, connections, store))
+        registry.register(_StateCollector(sessions, resources, count_connections, store))
         self.errors = Counter(
             "keepsight_errors", "Refusals and failures.", ["code"], registry=registry
         )
@@ -47,7 +53,7 @@ class Metrics:
         )
 
     def observe(self, result: FrameResult) -> None:
-        """In batches, which is quicker, as tracking a frame leaves the CPU's caches cold."""
+        """Timings are recorded in batches, as after each frame the CPU's caches are cold."""
         if result.dropped:
             self._dropped.inc(len(result.dropped))
         self._timings.append(result.timing)
@@ -71,9 +77,16 @@ class Metrics:
 class _StateCollector(Collector):
     """Figures that are read when scraped, and so cost a frame nothing."""
 
-    def __init__(self, sessions: Registry, connections: Connections, store: Store | None) -> None:
+    def __init__(
+        self,
+        sessions: Registry,
+        resources: Resources,
+        count_connections: Callable[[], int],
+        store: Store | None,
+    ) -> None:
         self._sessions = sessions
-        self._connections = connections
+        self._resources = resources
+        self._count_connections = count_connections
         self._store = store
 
     def collect(self) -> Iterator[Metric]:
@@ -94,12 +107,13 @@ class _StateCollector(Collector):
             yield CounterMetricFamily("keepsight_redis_errors", "Failed commands.", link.failures)
 
     def _collect_limits(self) -> Iterator[Metric]:
-        admitted, budget = self._connections.admitted, self._connections.budget
+        admitted, limit = self._count_connections(), self._resources.limit
+        uses = self._resources.claimed()
         yield GaugeMetricFamily("keepsight_connections", "Streams and API requests.", admitted)
-        queued = budget.messages.used
+        queued = uses["messages"]
         yield GaugeMetricFamily("keepsight_queued_bytes", "Frame bytes not yet answered.", queued)
-        yield GaugeMetricFamily("keepsight_memory_budget_bytes", "For clients.", budget.limit)
+        yield GaugeMetricFamily("keepsight_memory_budget_bytes", "For clients.", limit)
         claimed = GaugeMetricFamily("keepsight_memory_bytes", "Of that budget.", labels=["use"])
-        for use in ("sessions", "connections", "messages", "jobs", "buffers"):
-            claimed.add_metric([use], getattr(budget, use).used)
+        for use, size in uses.items():
+            claimed.add_metric([use], size)
         yield claimed

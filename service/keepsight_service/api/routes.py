@@ -12,18 +12,17 @@ from keepsight.association.settings import Settings as DetectionSettings
 from keepsight_service.api.queries import OpenQuery
 from keepsight_service.api.schemas import (
     BINARY,
+    FRAME_BODY,
+    SNAPSHOT_BODY,
     Catalog,
     Health,
     TrackerInfo,
-    binary_body,
     problem,
 )
+from keepsight_service.api.service import Service
 from keepsight_service.api.transfers import Download, upload
-from keepsight_service.protocol import FrameResult, SessionInfo, to_bytes, unpack
-from keepsight_service.server.service import Service
+from keepsight_service.protocol import FrameResult, SessionInfo, to_bytes
 from keepsight_service.sessions.registry import Entry
-
-_FRAME = binary_body("frame", "A JPEG, PNG, WebP or BMP file, or a KSF1 envelope.")
 
 api = APIRouter(
     prefix="/v1",
@@ -51,7 +50,7 @@ def _created(entry: Entry) -> Response:
     return response
 
 
-@api.post("/sessions/{id}/frames", response_model=FrameResult, openapi_extra=_FRAME)
+@api.post("/sessions/{id}/frames", response_model=FrameResult, openapi_extra=FRAME_BODY)
 async def track_frame(request: Request, id: str) -> Response:
     """Track one frame, for clients without WebSocket."""
     service = _service(request)
@@ -59,17 +58,17 @@ async def track_frame(request: Request, id: str) -> Response:
         await service.sessions.get(id)  # a frame for no session is not worth any memory
     async with upload(request, service, "frame") as frame:
         received = perf_counter()
-        envelope = unpack(frame)
+        envelope = frame.envelope()
         return _json(await service.step(await service.sessions.get(id), envelope, received))
 
 
-@api.post("/sessions", status_code=201, response_model=SessionInfo, openapi_extra=_FRAME)
+@api.post("/sessions", status_code=201, response_model=SessionInfo, openapi_extra=FRAME_BODY)
 async def open_session(request: Request, query: Annotated[OpenQuery, Query()]) -> Response:
     """Open a session on its first frame."""
     service, boxes, config = _service(request), query.boxes(), query.config()
     service.sessions.check_room(len(boxes))
     async with upload(request, service, "frame") as frame:
-        entry = await service.sessions.open(unpack(frame), boxes, config, perf_counter())
+        entry = await service.sessions.open(frame.envelope(), boxes, config, perf_counter())
     return _created(entry)
 
 
@@ -77,14 +76,14 @@ async def open_session(request: Request, query: Annotated[OpenQuery, Query()]) -
     "/sessions/restore",
     status_code=201,
     response_model=SessionInfo,
-    openapi_extra=binary_body("snapshot", "A snapshot from any server."),
+    openapi_extra=SNAPSHOT_BODY,
 )
 async def restore_snapshot(request: Request) -> Response:
     """Continue an exported session, under a new id."""
     service = _service(request)
     service.sessions.check_room()
-    async with upload(request, service, "snapshot") as data:
-        return _created(await service.sessions.restore(data))
+    async with upload(request, service, "snapshot") as snapshot:
+        return _created(await service.sessions.restore(snapshot.data))
 
 
 @api.get("/sessions/{id}", response_model=SessionInfo)
@@ -107,7 +106,7 @@ async def close_session(request: Request, id: str) -> None:
 async def export_snapshot(request: Request, id: str) -> Response:
     """The session as bytes. It stays open."""
     service = _service(request)
-    return Download(await service.sessions.snapshot(id), service.budget)
+    return Download(await service.sessions.snapshot(id), service.resources)
 
 
 @api.get("/trackers")
@@ -138,7 +137,7 @@ async def liveness() -> Health:
 async def readiness(request: Request) -> Response:
     """The kernels are compiled, and the server is not shutting down."""
     service = _service(request)
-    if service.ready and not service.draining:
+    if service.ready.is_set() and not service.draining:
         return JSONResponse({"status": "ready"})
     status = "draining" if service.draining else "starting"
     return JSONResponse({"status": status}, 503, {"Retry-After": "1"})

@@ -6,14 +6,16 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, Field, TypeAdapter
 
+from keepsight_service.api.forms import TEXT_FIELDS
 from keepsight_service.api.refusals import PROBLEM_JSON
-from keepsight_service.protocol import Problem
-from keepsight_service.server.settings import ServerLimits
+from keepsight_service.api.settings import ServerLimits
+from keepsight_service.protocol import Header, Problem
+from keepsight_service.protocol.envelope import Seq
 
 DESCRIPTION = """Open a session with a frame and a box, then send frames and get boxes.
 
-A frame is a JPEG, PNG, WebP or BMP file, or a `KSF1` envelope. Video is best sent over WebSocket,
-one binary frame in and one JSON result out, which OpenAPI cannot describe:
+Video is best sent over WebSocket, one binary frame in and one JSON result out, which OpenAPI cannot
+describe:
 
 - `/v1/stream?box=x,y,w,h` takes the query of `POST /v1/sessions`; its first frame opens a session.
 - `/v1/sessions/{id}/stream` continues one. With `mode=latest`, either skips to the newest frame.
@@ -38,6 +40,21 @@ class Catalog(BaseModel):
 
 class Health(BaseModel):
     status: str = Field(examples=["ok"])
+
+
+class Detections(BaseModel, extra="forbid"):
+    """What a detector saw, with a score and a label for each box if it gives them."""
+
+    boxes: list[tuple[float, float, float, float]] = Field(description="x, y, width, height.")
+    scores: list[float] | None = None
+    labels: list[str | int | None] | None = None
+    seq: Seq | None = Field(default=None, description="The frame, if it is an earlier one.")
+
+
+class EnvelopeHeader(Header):
+    """The JSON header of a `KSF1` envelope, which says what to do with its payload."""
+
+    detections: Detections | None = None  # type: ignore[assignment]  # the library's has no schema
 
 
 _FRAME_EXAMPLE = {
@@ -85,14 +102,34 @@ _EXAMPLES = {
 
 BINARY = {"type": "string", "format": "binary"}
 
+_HEADER = EnvelopeHeader.model_json_schema(ref_template="#/components/schemas/{model}")
+_HEADER_PARTS = _HEADER.pop("$defs")
 
-def binary_body(field: str, description: str) -> dict[str, Any]:
-    form = {"type": "object", "properties": {field: BINARY}, "required": [field]}
+
+def _file_body(name: str, description: str, other_fields: dict[str, Any]) -> dict[str, Any]:
+    """A file that is the whole body, or the field `name` of a form."""
+    form = {
+        "type": "object",
+        "properties": {name: BINARY} | other_fields,
+        "required": [name],
+        "additionalProperties": False,
+    }
+    as_json = [field for field in other_fields if field not in TEXT_FIELDS]
+    encoding = {field: {"contentType": "application/json"} for field in as_json}
     content = {
         "application/octet-stream": {"schema": BINARY},
-        "multipart/form-data": {"schema": form},
+        "multipart/form-data": {"schema": form, "encoding": encoding},
     }
     return {"requestBody": {"description": description, "required": True, "content": content}}
+
+
+FRAME_BODY = _file_body(
+    "frame",
+    "A JPEG, PNG, WebP or BMP file, or an envelope: `KSF1`, the header's length as a little-endian "
+    "uint32, an `EnvelopeHeader` as JSON, and the payload. A form may give that header's fields.",
+    _HEADER["properties"],
+)
+SNAPSHOT_BODY = _file_body("snapshot", "A snapshot from any server.", {})
 
 
 def problem(description: str) -> dict[str, Any]:
@@ -106,6 +143,7 @@ def build_openapi(app: FastAPI) -> dict[str, Any]:
     )
     components = spec["components"]
     components["schemas"]["Problem"] = TypeAdapter(Problem).json_schema()
+    components["schemas"] |= _HEADER_PARTS | {"EnvelopeHeader": _HEADER}
     for name, example in _EXAMPLES.items():
         components["schemas"][name]["examples"] = [example]
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}

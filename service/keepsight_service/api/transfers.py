@@ -3,24 +3,42 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Literal, NamedTuple
 
-from starlette.datastructures import UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from keepsight_service.protocol import Code, ServiceError
-from keepsight_service.resources.memory import Budget, Transfer
-from keepsight_service.server.service import Service
-from keepsight_service.transport.buffers import MessageBuffer
+from keepsight_service.api import forms
+from keepsight_service.api.service import Service
+from keepsight_service.protocol import Code, Envelope, Header, ServiceError, unpack
+from keepsight_service.resources import Resources
+from keepsight_service.transport.interface import MessageBuffer, peer_of
 
 _UPLOAD_SECONDS = 120
 _CHUNK_BYTES = 64 * 1024
 
+FileField = Literal["frame", "snapshot"]
+
+
+class Upload(NamedTuple):
+    data: memoryview
+    form_header: Header | None = None
+
+    def envelope(self) -> Envelope:
+        envelope = unpack(self.data)
+        if not self.form_header:
+            return envelope
+        if len(envelope.payload) < len(self.data):
+            raise ServiceError(
+                Code.INVALID_REQUEST,
+                "the frame is an envelope, which has its own header; put the form's fields in that",
+            )
+        return envelope._replace(header=self.form_header)
+
 
 @asynccontextmanager
-async def upload(request: Request, service: Service, field: str) -> AsyncIterator[memoryview]:
+async def upload(request: Request, service: Service, field: FileField) -> AsyncIterator[Upload]:
     """The body, or the multipart `field` in it. It counts as queued until the block ends."""
     deadline = asyncio.timeout(_UPLOAD_SECONDS)
 
@@ -28,28 +46,41 @@ async def upload(request: Request, service: Service, field: str) -> AsyncIterato
         if not deadline.expired():
             deadline.reschedule(0)
 
-    buffer = MessageBuffer(service.budget, service.settings.max_message_bytes, interrupt)
+    buffer = MessageBuffer(service.resources, service.settings.max_message_bytes, interrupt)
     try:
         try:
             async with deadline:
-                data = await _read(request, buffer, field)
+                if forms.is_form(request.headers):
+                    body = await _read_form(request, buffer, field, service.resources)
+                else:
+                    body = await _read_plain(request, buffer)
         except TimeoutError:
             raise buffer.refusal or ServiceError(
                 Code.REQUEST_TIMEOUT, f"the body did not arrive within {_UPLOAD_SECONDS} s"
             ) from None
-        buffer.transfer.finish()
-        yield data
+        yield body
     finally:
         buffer.release()
 
 
-async def _read(request: Request, buffer: MessageBuffer, field: str) -> memoryview:
-    content_type = request.headers.get("content-type", "").lower()
-    if content_type.startswith("multipart/form-data") and "boundary" in content_type:
-        return memoryview(await _read_field(request, buffer, field))
+async def _read_plain(request: Request, buffer: MessageBuffer) -> Upload:
     async for chunk in _chunks(request, buffer):
         buffer.write(chunk)
-    return buffer.data
+    return Upload(buffer.data)
+
+
+async def _read_form(
+    request: Request, buffer: MessageBuffer, field: FileField, resources: Resources
+) -> Upload:
+    """The form's parser keeps the bytes, so the buffer serves only to claim their memory."""
+    form = await forms.parse_form(request.headers, _chunks(request, buffer))
+    try:
+        file = forms.file_in(form, field, Header.model_fields if field == "frame" else ())
+        header = await forms.header_in(form)
+        with resources.admit("buffers", file.size or 0):  # for the copy
+            return Upload(memoryview(await file.read()), header)
+    finally:
+        await form.close()
 
 
 async def _chunks(request: Request, buffer: MessageBuffer) -> AsyncGenerator[bytes, None]:
@@ -62,35 +93,11 @@ async def _chunks(request: Request, buffer: MessageBuffer) -> AsyncGenerator[byt
                 raise TimeoutError
             if length is None:
                 buffer.expect(len(chunk), last=False)
+            buffer.claim.advance(len(chunk))
             yield chunk
     except ClientDisconnect:
         raise ServiceError(Code.INVALID_REQUEST, "the body was cut short") from None
-
-
-async def _read_field(request: Request, buffer: MessageBuffer, field: str) -> bytes:
-    async def chunks() -> AsyncGenerator[bytes, None]:
-        async for chunk in _chunks(request, buffer):
-            buffer.transfer.advance(len(chunk))
-            yield chunk
-
-    parser = MultiPartParser(request.headers, chunks(), max_files=8, max_fields=8)
-    parser.spool_max_size = 0  # no size makes it go to the disk
-    try:
-        form = await parser.parse()
-    except (MultiPartException, ValueError) as error:
-        raise ServiceError(Code.INVALID_REQUEST, f"invalid multipart body: {error}") from None
-    try:
-        if isinstance(part := form.get(field), UploadFile):
-            buffer.transfer.finish()
-            with buffer.transfer.share.budget.buffers.claim(part.size or 0):  # for the copy
-                return await part.read()
-        raise ServiceError(
-            Code.INVALID_REQUEST,
-            f"the multipart body has no file named {field!r}; send one, as in "
-            f"`curl -F {field}=@FILE`",
-        )
-    finally:
-        await form.close()
+    buffer.claim.finish()
 
 
 class Download(Response):
@@ -98,17 +105,16 @@ class Download(Response):
 
     media_type = "application/octet-stream"
 
-    def __init__(self, content: bytes, budget: Budget) -> None:
+    def __init__(self, content: bytes, resources: Resources) -> None:
         super().__init__(content)
-        self._budget = budget
+        self._resources = resources
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        body, connection = self.body, scope["state"]["connection"]
-        with Transfer(self._budget.buffers, connection.abort) as transfer:
-            transfer.resize(len(body))
+        body, peer = self.body, peer_of(scope)
+        with self._resources.admit("buffers", len(body), lambda _: peer.abort()) as claim:
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             for start in range(0, len(body), _CHUNK_BYTES):
                 chunk = body[start : start + _CHUNK_BYTES]
                 more = start + len(chunk) < len(body)
                 await send({"type": "http.response.body", "body": chunk, "more_body": more})
-                transfer.advance(len(chunk))
+                claim.advance(len(chunk))

@@ -1,6 +1,8 @@
-"""How much memory this process may use and does use, as the system sees it."""
+"""The memory and the cores that the system allows this process, and its use of the heap."""
 
 import ctypes
+import math
+import os
 import platform
 import re
 from contextlib import suppress
@@ -17,26 +19,34 @@ _LARGEST_REUSED_BYTES = 8 * 2**20  # a 1080p frame; larger blocks leave the heap
 
 def available_memory(cgroup: Path = _CGROUP, membership: Path = _MEMBERSHIP) -> int:
     """The cap of this process's container or systemd unit, or else most of the machine's bytes."""
-    total = psutil.virtual_memory().total
-    groups = [Path()]  # a container's own group is mounted as the root
-    with suppress(OSError):
-        for name in re.findall(r"^\d+:(?:memory)?:/(.+)$", membership.read_text(), re.MULTILINE):
-            groups += [Path(name), *Path(name).parents]
     caps = []
-    for group in groups:
-        for file in (group / "memory.max", "memory" / group / "memory.limit_in_bytes"):  # v2, v1
-            with suppress(OSError, ValueError):  # no such cgroup, or a cap of "max"
-                caps.append(int((cgroup / file).read_text()))
+    for group in _groups("memory", cgroup, membership):
+        # Past memory.high the kernel does not kill the process, but it slows it to a crawl.
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+            caps += _numbers(group / name)
+        # In cgroup v1 this shows the cap of a parent that a container cannot see, as on ECS.
+        caps += _numbers(group / "memory.stat", "hierarchical_memory_limit ")
+    total = psutil.virtual_memory().total
     return min((cap for cap in caps if cap < total), default=total * 3 // 4)
+
+
+def available_cores(cgroup: Path = _CGROUP, membership: Path = _MEMBERSHIP) -> int:
+    """The cores this process may run on, or its CPU quota if that is less."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limits = [cores or 1]
+    for group in _groups("cpu", cgroup, membership):
+        names = "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"  # v2 has both in one file
+        match [number for name in names for number in _numbers(group / name)]:
+            case [quota, period]:
+                limits.append(math.ceil(quota / period))
+    return min(limits)
 
 
 def memory_in_use(cgroup: Path = _CGROUP) -> int:
     """Resident bytes, and the sockets' buffers in the kernel where a container pays for those."""
-    sockets = None
-    with suppress(OSError):
-        if (cgroup / "memory.max").exists():  # which the machine's own root lacks
-            sockets = re.search(r"^sock (\d+)$", (cgroup / "memory.stat").read_text(), re.MULTILINE)
-    return psutil.Process().memory_info().rss + (int(sockets[1]) if sockets else 0)
+    in_container = _read(cgroup / "memory.max")  # the machine's own root group has no such file
+    sockets = _numbers(cgroup / "memory.stat", "sock ") if in_container else []
+    return psutil.Process().memory_info().rss + sum(sockets)
 
 
 def share_one_heap() -> None:
@@ -45,18 +55,42 @@ def share_one_heap() -> None:
         _GLIBC.mallopt(_M_ARENA_MAX, 1)
 
 
-def reuse_freed_memory(cap: int) -> None:
+def reuse_freed_memory(_cap: int = 0) -> None:
     """Otherwise each frame's pixels go back to the system, and the next faults them in again.
 
-    What is kept is a small share of the `cap` on this process's bytes. It is not for the server,
-    where under a flood the heap's holes run into a limit on its address space.
+    Not for the server: under a flood, the holes left in its heap would pass its memory cap.
     """
     if _GLIBC:
-        largest = min(cap // 64, _LARGEST_REUSED_BYTES)
-        _GLIBC.mallopt(_M_MMAP_THRESHOLD, largest)
-        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 2 * largest)
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED_BYTES)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 2 * _LARGEST_REUSED_BYTES)
 
 
 def return_free_memory() -> None:
     if _GLIBC:
         _GLIBC.malloc_trim(0)
+
+
+def _groups(controller: str, cgroup: Path, membership: Path) -> list[Path]:
+    """The folders of this process's control groups and of their parents, whose limits all apply."""
+    lines = [line.split(":", 2) for line in _read(membership).splitlines()]
+    paths = {name: path for _, names, path in lines for name in names.split(",")}
+    groups = []
+    for name in ("", controller):  # cgroup v2 has one tree, and v1 has one for each controller
+        root, parts = cgroup / name, Path(paths.get(name, "/")).parts[1:]
+        # A container's tree may start at its own group, though the path is given from the host's.
+        while parts and not os.access(root.joinpath(*parts), os.F_OK):
+            parts = parts[1:]
+        groups += [root.joinpath(*parts[:depth]) for depth in range(len(parts) + 1)]
+    return groups
+
+
+def _numbers(file: Path, key: str = "") -> list[int]:
+    """Those on the line that starts with `key`. There are none for no limit: "max" or -1."""
+    line = re.search(rf"^{key}(\d[\d ]*)$", _read(file), re.MULTILINE)
+    return [int(word) for word in line[1].split()] if line else []
+
+
+def _read(file: Path) -> str:
+    with suppress(OSError):
+        return os.fsdecode(file.read_bytes())
+    return ""

@@ -2,7 +2,7 @@
 
 A job cannot be interrupted, so a long one must not take the thread that a short one needs. Jobs
 go to one of three lanes by their expected time. Each lane has threads of its own, and serves first
-the session that has had the least of them (start-time fair queuing).
+the session that has had the least of their time (start-time fair queuing).
 """
 
 import asyncio
@@ -14,20 +14,21 @@ from bisect import bisect
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
-from pathlib import Path
+from queue import PriorityQueue
 from threading import Lock, Thread
 from typing import Any, NamedTuple, TypeVar
 
-from keepsight_service.resources.handover import Mailbox, WorkQueue
+from keepsight_service.resources.machine import available_cores as available_cores
 from keepsight_service.resources.memory import Budget, Claim
 
 T = TypeVar("T")
 
 QUICK_SECONDS = 0.015
 _LANE_SECONDS = (QUICK_SECONDS, 0.12)  # the longest job of each lane but the last
-# Enough for cameras to get most of a core that they share. With more, another program could keep
-# a thread that holds the GIL off its core for long.
+# Enough for cameras to get most of a core that they share with slow jobs. With more, another
+# program could keep a thread off its core for long, while that thread holds the GIL.
 _NICENESS = (0, 3, 6)
+_MEMORY_POLL_SECONDS = 0.005
 
 
 class Cost(NamedTuple):
@@ -38,7 +39,7 @@ class Cost(NamedTuple):
 
 
 class Account:
-    """The time that one session has had."""
+    """The CPU time that one session has had in each lane, and that its last job took."""
 
     def __init__(self) -> None:
         self.clocks = [0.0] * len(_NICENESS)
@@ -47,7 +48,7 @@ class Account:
 
 class _Job(NamedTuple):
     start: float
-    order: int
+    """Its account's clock when it was queued. The earliest runs first."""
     work: Callable[[], Any]
     cost: Cost
     memory: Claim
@@ -56,16 +57,12 @@ class _Job(NamedTuple):
 
 
 class Workers:
-    """`run_in_executor` has no order but arrival, and takes two futures for every frame."""
+    """Used in place of `run_in_executor`, which can only run jobs in their order of arrival."""
 
     def __init__(self, threads: int, budget: Budget) -> None:
         self._budget = budget
-        self._mailbox = mailbox = Mailbox()
-        self._lanes = [_Lane(number, threads, budget, mailbox) for number in range(len(_NICENESS))]
+        self._lanes = [_Lane(number, threads, budget) for number in range(len(_NICENESS))]
         self._newcomers = Account()
-
-    async def start(self) -> None:
-        await self._mailbox.open()
 
     def run(
         self, work: Callable[[], T], cost: Cost, account: Account | None = None
@@ -74,29 +71,28 @@ class Workers:
 
         Jobs that belong to no session yet share one account.
         """
-        budget = self._budget
-        claim = Claim(budget.jobs)
-        if budget.shortfall(claim, cost.memory) > 0:
-            budget.evict_for(claim, cost.memory)
-            if not budget.fits_after_jobs(claim, cost.memory):
-                raise budget.jobs.error()
+        jobs = self._budget.shares["jobs"]
+        claim = Claim(jobs)
+        if claim.shortfall(cost.memory) > 0:
+            claim.end_stalled_rivals(cost.memory)
+            if not self._budget.fits_after_jobs(cost.memory):
+                raise jobs.error()
         lane = self._lanes[bisect(_LANE_SECONDS, cost.seconds)]
         return lane.submit(work, cost, claim, account or self._newcomers)
 
     def close(self) -> None:
         for lane in self._lanes:
             lane.close()
-        self._mailbox.close()
 
 
 class _Lane:
-    def __init__(self, number: int, threads: int, budget: Budget, mailbox: Mailbox) -> None:
+    def __init__(self, number: int, threads: int, budget: Budget) -> None:
         self._number = number
-        self._mailbox = mailbox
+        self._threads = threads
         self._budget = budget
         self._clock = 0.0
         self._order = count()
-        self._jobs: WorkQueue[_Job] = WorkQueue(threads)
+        self._queue: PriorityQueue[tuple[float, int, _Job | None]] = PriorityQueue()
         self._first_for_memory = Lock()
         for _ in range(threads):
             Thread(target=self._work, daemon=True).start()
@@ -107,18 +103,20 @@ class _Lane:
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         start = max(self._clock, account.clocks[self._number])
         account.clocks[self._number] = start + cost.seconds
-        self._jobs.put(_Job(start, next(self._order), work, cost, memory, account, future))
+        job = _Job(start, work, cost, memory, account, future)
+        self._queue.put((start, next(self._order), job))
         return future
 
     def close(self) -> None:
-        self._jobs.close()
+        for _ in range(self._threads):
+            self._queue.put((math.inf, next(self._order), None))
 
     def _work(self) -> None:
         if sys.platform == "linux":  # elsewhere it would slow the whole process
             with suppress(OSError):
                 os.nice(_NICENESS[self._number])
         used = time.thread_time()
-        while job := self._jobs.get():
+        while job := self._queue.get()[-1]:
             used = self._perform(job, used)
             del job  # or an idle thread would keep its frame
 
@@ -127,25 +125,26 @@ class _Lane:
         self._clock = max(self._clock, job.start)
         value = failure = None
         try:
-            if self._number:
-                self._wait_for_memory(job.memory, job.cost.memory)
-            elif not job.memory.try_resize(job.cost.memory):  # a quick job has no time to wait
-                raise self._budget.jobs.error()
+            self._claim_memory(job)
             value = job.work()
         except Exception as error:
             failure = error
         job.memory.release()
         used = time.thread_time()
-        self._mailbox.post(self._settle, job, value, failure, used - used_before)
-        del failure, job  # a traceback holds this call, and a cycle would keep the frame
+        with suppress(RuntimeError):  # the server has stopped, and its loop is closed
+            job.future.get_loop().call_soon_threadsafe(
+                self._settle, job, value, failure, used - used_before
+            )
+        del failure, job  # a traceback holds this call, and that cycle would keep the frame
         return used
 
-    def _wait_for_memory(self, claim: Claim, size: int) -> None:
+    def _claim_memory(self, job: _Job) -> None:
+        """A slow job waits for the memory of those that are running. A quick one has no time to."""
         with self._first_for_memory:
-            while not claim.try_resize(size):
-                if not self._budget.fits_after_jobs(claim, size):
-                    raise self._budget.jobs.error()
-                time.sleep(0.005)
+            while not job.memory.try_resize(job.cost.memory):
+                if not (self._number and self._budget.fits_after_jobs(job.cost.memory)):
+                    raise self._budget.shares["jobs"].error()
+                time.sleep(_MEMORY_POLL_SECONDS)
 
     def _settle(self, job: _Job, value: object, failure: Exception | None, seconds: float) -> None:
         job.account.clocks[self._number] += seconds - job.cost.seconds
@@ -156,14 +155,3 @@ class _Lane:
             job.future.set_exception(failure)
         else:
             job.future.set_result(value)
-
-
-def available_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """The cores this process may run on, or its container's CPU quota if that is less."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # v2, v1
-        with suppress(OSError, ValueError):  # no such cgroup, or a quota of "max"
-            quota, period = map(int, " ".join((cgroup / f).read_text() for f in files).split())
-            if quota > 0:
-                return min(cores or 1, math.ceil(quota / period))
-    return cores or 1

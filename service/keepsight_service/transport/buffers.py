@@ -6,7 +6,7 @@ import numpy as np
 
 from keepsight_service.protocol import Code, ServiceError
 from keepsight_service.protocol.errors import check_message_size
-from keepsight_service.resources.memory import Budget, Transfer
+from keepsight_service.resources import Resources
 
 _START_BYTES = 64 * 1024  # all of a header, unless it has hundreds of detections
 _EMPTY = memoryview(b"")
@@ -15,18 +15,20 @@ _EMPTY = memoryview(b"")
 class MessageBuffer:
     """A refused message keeps only its start, where an envelope has the `seq` to answer with."""
 
-    def __init__(self, budget: Budget, limit: int, on_evicted: Callable[[], None]) -> None:
+    def __init__(self, resources: Resources, limit: int, on_stalled: Callable[[], None]) -> None:
+        """`on_stalled` is called once it has been refused for arriving too slowly."""
         self.refusal: ServiceError | None = None
-        self.expected = 0
+        self._expected = 0
         self._limit = limit
+        self._ceiling = resources.ceiling("messages")
         self._memory = _EMPTY
         self._length = 0
 
-        def evict() -> None:
-            self.refuse(budget.messages.error())
-            on_evicted()
+        def refuse_as_stalled(error: ServiceError) -> None:
+            self.refuse(error)
+            on_stalled()
 
-        self.transfer = Transfer(budget.messages, evict)
+        self.claim = resources.admit("messages", on_stalled=refuse_as_stalled)
 
     @property
     def data(self) -> memoryview:
@@ -38,8 +40,8 @@ class MessageBuffer:
 
     def expect(self, count: int, *, last: bool) -> None:
         """Make room for more bytes, or raise a ServiceError and change nothing."""
-        size, ceiling = self.expected + count, self.transfer.share.ceiling
-        if not self.refusal and size > self.transfer.size:
+        size, ceiling = self._expected + count, self._ceiling
+        if not self.refusal and size > self.claim.size:
             check_message_size(size, self._limit)
             if size > ceiling:
                 raise ServiceError(
@@ -48,13 +50,12 @@ class MessageBuffer:
                     "compress the frame, or give the server more memory",
                 )
             # Doubling bounds the copying for a message that comes in many pieces.
-            self.transfer.resize(size if last else min(2 * size, self._limit, ceiling))
-        self.expected = size
+            self.claim.resize(size if last else min(2 * size, self._limit, ceiling))
+        self._expected = size
 
     def write(self, chunk: bytes) -> None:
-        self.transfer.advance(len(chunk))
-        capacity = _START_BYTES if self.refusal else self.transfer.size
-        if len(chunk) == capacity and not self._length:
+        capacity = _START_BYTES if self.refusal else self.claim.size
+        if len(chunk) == capacity and not self._length:  # the whole message needs no copy
             self._memory, self._length = memoryview(chunk), capacity
             return
         end = min(self._length + len(chunk), capacity)
@@ -68,11 +69,11 @@ class MessageBuffer:
         self.refusal = self.refusal or error.with_traceback(None)
         self._length = min(self._length, _START_BYTES)
         self._move_to(self._length)
-        self.transfer.release()
+        self.claim.release()
 
     def release(self) -> None:
         self._memory, self._length = _EMPTY, 0
-        self.transfer.release()
+        self.claim.release()
 
     def _move_to(self, capacity: int) -> None:
         memory = np.empty(capacity, np.uint8).data  # unlike a bytearray, it is not filled first

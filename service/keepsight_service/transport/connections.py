@@ -1,231 +1,168 @@
 """Every open socket: what it may cost, how long it may be silent, and when it is read.
 
 A connection is admitted while it serves an API request or a stream, and then it counts against
-the memory budget. At any other time it waits in a lobby, which closes its oldest connection to
-make room for a new one. So there is always room for a probe.
+`max_connections` and the memory budget. At any other time it is idle. Idle connections have one
+cap, at which the oldest is closed to make room for a new one, so a probe always gets in.
 """
 
 import asyncio
-import socket
 import sys
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from keepsight_service.protocol import Code, ServiceError
-from keepsight_service.resources.memory import MIB, Budget
+from keepsight_service.resources import MIB, Resources
 
 FIRST_REQUEST_SECONDS = 10
 KEEP_ALIVE_SECONDS = 75  # longer than a proxy's, so that the proxy closes first
 SWEEP_SECONDS = 1.0
-"""Deadlines are counted in sweeps, so that a server which was frozen blames no client."""
+"""Deadlines are counted in sweeps, so that no client is timed out while the server is frozen."""
 
-LOBBY_SIZE = 2048
-_LOBBIES = 3  # with the connections that are only just accepted
-_WAITING_BYTES = 8 * 1024
+MAX_IDLE = 4096
+_IDLE_BYTES = 8 * 1024  # for a connection's objects, and a request's head of the usual size
 _ADMITTED_BYTES = 64 * 1024
 _OTHER_FILES = 128
 _BURST_BYTES = 6 * MIB
-_REQUEST_BYTES = _BURST_BYTES // 32  # what the smallest request counts for in a burst
 
 
 class Connection:
     """One socket, through its HTTP requests and then perhaps its stream."""
 
-    def __init__(
-        self, transport: asyncio.Transport, accepted: socket.socket, connections: "Connections"
-    ) -> None:
-        self._socket = accepted
-        self.transport = transport
+    def __init__(self, transport: asyncio.Transport, connections: "Connections") -> None:
         self.connections = connections
         self.admissions = 0
         self.seconds_left = FIRST_REQUEST_SECONDS
-        self._lobby = connections.strangers
+        self.read_ahead = 0
+        """How much of its request's body may be buffered before the app asks for it."""
+        self._transport = transport
         self._held = 0
-        self._claim = connections.budget.buffers.claim()
-        self._pauses: set[object] = set()
+        self._claim = connections.resources.admit("buffers")
+        self._pauses: set[str] = set()
         self._lost = False
-        self._lobby.put(self, _WAITING_BYTES)
+        connections.keep_idle(self, _IDLE_BYTES)
 
-    def send(self, data: bytes) -> None:
-        """As the transport would, but uvloop's holds the GIL while the kernel sends."""
-        if not self.transport.get_write_buffer_size():
-            try:  # noqa: SIM105
-                data = data[self._socket.send(data) :]
-            except OSError:  # the transport waits for room, or ends the connection
-                pass
-        if data:
-            self.transport.write(data)
+    @contextmanager
+    def admit(self) -> Iterator[None]:
+        connections, admit = self.connections, self.connections.resources.admit
+        connections.check_room()
+        with admit("connections", _ADMITTED_BYTES), admit("buffers", self.read_ahead):
+            connections.forget_idle(self)
+            self._claim.force(self._held)
+            self.admissions += 1
+            connections.admitted += 1
+            try:
+                yield
+            finally:
+                connections.admitted -= 1
+                self.admissions -= 1
+                self.renew()
 
     def hold(self, size: int) -> None:
         """Say how many bytes are buffered for it. If there is no room for them, it is closed."""
-        size = size if size > _WAITING_BYTES // 2 else 0
+        size = size if size > _IDLE_BYTES // 2 else 0
         if size == self._held or self._lost:
             return
         self._held = size
         if not self.admissions:
-            self._lobby.put(self, _WAITING_BYTES + size)
+            self.connections.keep_idle(self, _IDLE_BYTES + size)
             return
         try:
             self._claim.resize(size)
         except ServiceError:
             self.abort()
 
-    def wait_afresh(self) -> None:
-        """Go to the back of the lobby, with time for another request."""
+    def renew(self) -> None:
+        """If it is idle, make it the newest such connection, with time for another request."""
         if not (self.admissions or self._lost):
             self.seconds_left = KEEP_ALIVE_SECONDS
             self._claim.release()
-            self._lobby.remove(self)
-            self._lobby.put(self, _WAITING_BYTES + self._held)
+            self.connections.forget_idle(self)
+            self.connections.keep_idle(self, _IDLE_BYTES + self._held)
 
-    def leave_lobby(self) -> None:
-        self._lobby.remove(self)
-        self._lobby = self.connections.clients
-        self._claim.force(self._held)
-
-    def pause(self, reason: object) -> None:
-        """Stop reading, until every reason given has been withdrawn."""
-        if not self._pauses and not self.transport.is_closing():
-            self.transport.pause_reading()
+    def pause_reading(self, reason: str = "uvicorn") -> None:
+        """Until every reason is withdrawn. uvicorn's flow control calls this without one."""
+        if not self._pauses and not self._transport.is_closing():
+            self._transport.pause_reading()
         self._pauses.add(reason)
 
-    def resume(self, reason: object) -> None:
+    def resume_reading(self, reason: str = "uvicorn") -> None:
         if reason in self._pauses:
             self._pauses.remove(reason)
-            if not self._pauses and not self.transport.is_closing():
-                self.transport.resume_reading()
-
-    # uvicorn's flow control takes this object for a transport.
-    def pause_reading(self) -> None:
-        self.pause("uvicorn")
-
-    def resume_reading(self) -> None:
-        self.resume("uvicorn")
+            if not self._pauses and not self._transport.is_closing():
+                self._transport.resume_reading()
 
     def abort(self) -> None:
         self.lose()
-        self.transport.abort()
+        self._transport.abort()
 
     def lose(self) -> None:
         self._lost, self._held = True, 0
-        self._lobby.remove(self)
+        self.connections.forget_idle(self)
         self._claim.release()
 
 
-class Lobby:
-    def __init__(self, max_count: int, max_bytes: int) -> None:
-        self.sizes: OrderedDict[Connection, int] = OrderedDict()
-        self._bytes = 0
-        self._max_count = max_count
-        self._max_bytes = max_bytes
-
-    def put(self, connection: Connection, size: int) -> None:
-        self._bytes += size - self.sizes.get(connection, 0)
-        self.sizes[connection] = size
-        while len(self.sizes) > self._max_count or self._bytes > self._max_bytes:
-            next(iter(self.sizes)).abort()
-
-    def remove(self, connection: Connection) -> None:
-        self._bytes -= self.sizes.pop(connection, 0)
-
-
-class Pacer:
-    """Lets connections read again a few at a time, so that a turn of the event loop stays short."""
-
-    def __init__(self, per_turn: int, gap_seconds: float = 0) -> None:
-        self._per_turn = per_turn
-        self._gap_seconds = gap_seconds
-        self._queue: deque[Connection] = deque()
-        self._queued: set[Connection] = set()
-
-    def delay(self, connection: Connection, *, to_front: bool = False) -> None:
-        if connection in self._queued:
-            return
-        if not self._queue:
-            self._schedule()
-        connection.pause(self)
-        self._queue.insert(0 if to_front else len(self._queue), connection)
-        self._queued.add(connection)
-
-    def _schedule(self) -> None:
-        asyncio.get_running_loop().call_later(self._gap_seconds, self._resume_some)
-
-    def _resume_some(self) -> None:
-        for _ in range(min(self._per_turn, len(self._queue))):
-            connection = self._queue.popleft()
-            self._queued.remove(connection)
-            connection.resume(self)
-        if self._queue:
-            self._schedule()
-
-
 class Connections:
-    def __init__(self, budget: Budget, max_connections: int) -> None:
-        self.budget = budget
+    def __init__(self, resources: Resources, max_connections: int, max_message_bytes: int) -> None:
+        self.resources = resources
+        self.max_message_bytes = max_message_bytes
         self.admitted = 0
         self.keep_alives: set[Callable[[], None]] = set()
         """Each is called at every sweep."""
-        self.receiving = Pacer(per_turn=2)
-        self.discarding = Pacer(per_turn=4, gap_seconds=0.002)
-        self._after_burst = Pacer(per_turn=2)
-        self._burst = 0
+        self._idle: OrderedDict[Connection, int] = OrderedDict()  # with its bytes, oldest first
+        self._idle_bytes = self._burst_bytes = 0
 
         files = max(_open_file_limit() - _OTHER_FILES, 16)
-        self.limit = min(max_connections, files * 3 // 4)
-        self.lobby_size = min(LOBBY_SIZE, (files - self.limit) // _LOBBIES)
-        # Apart, so that connections without the key cannot push out those that have shown it.
-        lobby = self.lobby_size, max(budget.reserve // 8, 2 * MIB)
-        self.strangers, self.clients = Lobby(*lobby), Lobby(*lobby)
-        advice = "KEEPSIGHT_MAX_CONNECTIONS" if self.limit == max_connections else "`ulimit -n`"
-        self._refusal = (
-            f"this server is at its limit of {self.limit} connections; "
-            f"try again later, or raise {advice}"
-        )
+        self._max_admitted = min(max_connections, files * 3 // 4)
+        self.max_idle = min(MAX_IDLE, files - self._max_admitted)
+        self._max_idle_bytes = max(resources.reserve // 4, 4 * MIB)
+        limited_by_files = self._max_admitted < max_connections
+        self._advice = "`ulimit -n`" if limited_by_files else "KEEPSIGHT_MAX_CONNECTIONS"
 
-    @contextmanager
-    def admit(self, connection: Connection, read_ahead: int) -> Iterator[None]:
-        """`read_ahead` is how much of its request may be buffered before the app asks for it."""
-        if self.admitted >= self.limit:
-            raise ServiceError(Code.SERVER_FULL, self._refusal)
-        with self.budget.connections.claim(_ADMITTED_BYTES), self.budget.buffers.claim(read_ahead):
-            connection.leave_lobby()
-            connection.admissions += 1
-            self.admitted += 1
-            try:
-                yield
-            finally:
-                self.admitted -= 1
-                connection.admissions -= 1
-                connection.wait_afresh()
+    def check_room(self) -> None:
+        if self.admitted >= self._max_admitted:
+            raise ServiceError(
+                Code.SERVER_FULL,
+                f"this server is at its limit of {self._max_admitted} connections; "
+                f"try again later, or raise {self._advice}",
+            )
 
-    def note_new_request(self, size: int) -> None:
-        """Spreads a burst over several turns, newest first, so that a later probe need not wait.
+    def keep_idle(self, connection: Connection, size: int) -> None:
+        self._idle_bytes += size - self._idle.get(connection, 0)
+        self._idle[connection] = size
+        while len(self._idle) > self.max_idle or self._idle_bytes > self._max_idle_bytes:
+            next(iter(self._idle)).abort()
 
-        That also bounds the memory of requests, which are read a turn before they are admitted.
+    def forget_idle(self, connection: Connection) -> None:
+        self._idle_bytes -= self._idle.pop(connection, 0)
+
+    def note_unclaimed_read(self, size: int) -> None:
+        """Count the start of a body, which is read one turn of the loop before it is admitted.
+
+        Thousands in one turn would pass the memory cap, so after a few the rest wait for the next.
         """
-        if not self._burst:
-            asyncio.get_running_loop().call_soon(self._end_burst)
-        before, self._burst = self._burst, self._burst + max(size, _REQUEST_BYTES)
-        if before <= _BURST_BYTES < self._burst:
-            for connection in self._waiting():
-                self._after_burst.delay(connection, to_front=True)
+        loop = asyncio.get_running_loop()
+        if not self._burst_bytes:
+            loop.call_soon(self._end_burst)
+        before, self._burst_bytes = self._burst_bytes, self._burst_bytes + size
+        if before <= _BURST_BYTES < self._burst_bytes:
+            for connection in self._idle:
+                connection.pause_reading("burst")
+                loop.call_soon(connection.resume_reading, "burst")
 
     async def sweep(self) -> None:
+        """Runs until cancelled, and closes the connections whose time is up."""
         while True:
             await asyncio.sleep(SWEEP_SECONDS)
-            for connection in self._waiting():
+            for connection in list(self._idle):
                 connection.seconds_left -= 1
                 if connection.seconds_left < 0:
                     connection.abort()
             for keep_alive in list(self.keep_alives):
                 keep_alive()
 
-    def _waiting(self) -> list[Connection]:
-        return [*self.clients.sizes, *self.strangers.sizes]
-
     def _end_burst(self) -> None:
-        self._burst = 0
+        self._burst_bytes = 0
 
 
 def allow_open_files(max_connections: int) -> None:
@@ -233,12 +170,15 @@ def allow_open_files(max_connections: int) -> None:
     if sys.platform != "win32":
         import resource
 
-        count = max_connections * 4 // 3 + _LOBBIES * LOBBY_SIZE + _OTHER_FILES
+        count = max_connections * 4 // 3 + MAX_IDLE + _OTHER_FILES
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 <= soft < count:  # a negative limit is none
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard)
-            )
+        wanted = count if hard < 0 else min(count, hard)  # a negative limit is none
+        # macOS refuses more than a maximum of its own, which the hard limit does not show.
+        while 0 <= soft < wanted:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+                return
+            wanted //= 2
 
 
 def _open_file_limit() -> int:

@@ -2,30 +2,32 @@
 
 The websockets library buffers a whole frame before it says anything of it. So data frames are read
 here, and only control frames are passed on to it. Messages and results bypass ASGI, whose layers
-take several times as long: the app finds this protocol in the scope's `state.stream`.
+take several times as long: the app uses this protocol as an `interface.MessageSocket`.
 """
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any
 
 from starlette.websockets import WebSocketDisconnect
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.datastructures import Headers
 from websockets.exceptions import ProtocolError
 from websockets.frames import CloseCode, Frame, Opcode
+from websockets.http11 import Request
 
 from keepsight_service.protocol import Code, ServiceError
-from keepsight_service.resources.memory import Claim
 from keepsight_service.transport.buffers import MessageBuffer
 from keepsight_service.transport.connections import Connection
 from keepsight_service.transport.framing import FrameHeader, apply_mask, make_frame, read_header
+from keepsight_service.transport.interface import Received
 
 PING_SECONDS = 20
 SILENCE_SECONDS = 40
 
 _PING_BYTES = 256 * 1024  # so that pongs keep coming from a client that is far behind in reading
 _WRITE_BUFFER_BYTES = 16 * 1024
-_LARGE_READ_BYTES = 128 * 1024
 _FRAMES_A_TURN = 64
 _NOTHING = memoryview(b"")
 _NOT_BINARY = ServiceError(
@@ -34,23 +36,14 @@ _NOT_BINARY = ServiceError(
 )
 
 
-class Received(NamedTuple):
-    """A message, or the start of one that is refused. The app must release `memory`."""
-
-    data: memoryview
-    memory: Claim
-    refusal: ServiceError | None
-
-
 class WebSocketProtocol(WebSocketsSansIOProtocol):
-    def __init__(self, connection: Connection, max_message_bytes: int, **arguments: Any) -> None:
+    def __init__(self, connection: Connection, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self.app_state = self.app_state | {"stream": self}
+        self.app_state = self.app_state | {"socket": self}
         self.on_pong: Callable[[bytes], None] | None = None
         self.refusal: ServiceError | None = None
-        """For every message, on a socket that takes none."""
         self._connection = connection
-        self._max_message_bytes = max_message_bytes
+        self._max_message_bytes = connection.connections.max_message_bytes
         self._head_bytes = 0
         self._unread = _NOTHING
         self._frames_left = _FRAMES_A_TURN
@@ -81,25 +74,24 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         self._connection.lose()
         self._wake_app()
 
+    def begin_handshake(self, url: bytes, headers: list[tuple[bytes, bytes]]) -> None:
+        """Take a request that is already parsed, as websockets' parser stops at 8 KiB a line."""
+        self.conn.receive_data(b"GET / HTTP/1.1\r\n\r\n")  # moves that parser on to the frames
+        self.conn.events_received()
+        self._head_bytes = 4 * sum(map(len, chain([url], *headers)))  # with their copies
+        fields = Headers((_as_text(name), _as_text(value)) for name, value in headers)
+        self.handle_connect(Request(_as_text(url), fields))
+        if not self.close_sent:
+            self.scope["headers"] = headers
+
     def data_received(self, data: bytes) -> None:
-        if not self.handshake_initiated:
-            self._head_bytes = 4 * len(data)  # uvicorn and websockets each keep copies
-            super().data_received(data)
-            return
         self._silent_seconds, self._frames_left = 0, _FRAMES_A_TURN
-        if self._take_whole_message(data):
-            return
         self._unread = memoryview(b"".join((self._unread, data)) if self._unread else data)
         self._parse()
-        connections = self._connection.connections
-        if self.close_sent or (self._in_message and not self._buffer):
-            connections.discarding.delay(self._connection)
-        elif self._in_message and len(data) >= _LARGE_READ_BYTES:
-            connections.receiving.delay(self._connection)
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self.loop.call_soon(self._weigh)  # not in the middle of a write, as it may abort
+        self.loop.call_soon(self._count_buffers)  # not in the middle of a write, as it may abort
 
     def resume_writing(self) -> None:
         super().resume_writing()
@@ -107,7 +99,6 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         self.loop.call_soon(self._parse)
 
     async def next_message(self) -> Received:
-        """Raises WebSocketDisconnect once the client has gone."""
         self._app_has_asked = True
         if not (self._received or self.disconnected):
             self._waiter = waiter = self.loop.create_future()
@@ -128,14 +119,12 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         self._parse()
 
     async def send_text(self, text: bytes) -> None:
-        """Waits while the client is not reading, and raises WebSocketDisconnect once it is gone."""
         if not self.writable.is_set():
             await self.writable.wait()
         if not self._write(make_frame(text)):
             raise WebSocketDisconnect
 
     def write_texts(self, texts: Sequence[bytes]) -> None:
-        """Buffers them, within the budget, if the client is not reading."""
         self._write(b"".join(map(make_frame, texts)))
 
     def ping(self, payload: bytes = b"") -> None:
@@ -186,27 +175,10 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         """False if the client has gone."""
         if self.close_sent or self.disconnected or self.transport.is_closing():
             return False
-        self._connection.send(data)
+        self.transport.write(data)
         self._bytes_since_ping += len(data)
         if self._bytes_since_ping > _PING_BYTES:
             self.ping()
-        return True
-
-    def _take_whole_message(self, data: bytes) -> bool:
-        """The usual read is one whole message that is awaited, and needs none of `_parse`."""
-        if self._unread or self._in_message or self._received or self.refusal or self.close_sent:
-            return False
-        if not (self._app_has_asked and (header := self._header_of(data))):
-            return False
-        opcode, final, mask, start, length = header
-        if opcode != Opcode.BINARY or not final or start + length != len(data):
-            return False
-        memory = Claim(self._connection.connections.budget.messages)
-        if length > self._max_message_bytes or not memory.try_resize(length):
-            return False
-        payload = apply_mask(memoryview(data)[start:], mask)
-        self._received = Received(memoryview(payload), memory, None)
-        self._wake_app()
         return True
 
     def _parse(self) -> None:
@@ -218,13 +190,14 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
             elif not self._read_frame():
                 break
         if self._backlogged:
-            self._connection.pause("backlog")
+            self._connection.pause_reading("backlog")
         else:  # a view would keep the whole of the last read
             self._unread = memoryview(bytes(self._unread)) if self._unread else _NOTHING
-            self._connection.resume("backlog")
-        self._weigh()
+            self._connection.resume_reading("backlog")
+        self._count_buffers()
 
-    def _weigh(self) -> None:
+    def _count_buffers(self) -> None:
+        """Tell the connection of the bytes that are kept for it outside any message's claim."""
         kept = self._head_bytes + len(self._unread.obj)  # type: ignore[arg-type]
         if not self.writable.is_set():
             kept += self.transport.get_write_buffer_size()
@@ -236,16 +209,14 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         self._frames_left = _FRAMES_A_TURN
         self._parse()
 
-    def _header_of(self, data: bytes | memoryview) -> FrameHeader | None:
-        try:
-            return read_header(data)
-        except ProtocolError as error:
-            self._fail(CloseCode.PROTOCOL_ERROR, str(error))
-            return None
-
     def _read_frame(self) -> bool:
         """False if its header is incomplete, or it must wait."""
-        if not (header := self._header_of(self._unread)):
+        try:
+            header = read_header(self._unread)
+        except ProtocolError as error:
+            self._fail(CloseCode.PROTOCOL_ERROR, str(error))
+            return False
+        if not header:
             return False
         if self._frames_left <= 0 or not self.handshake_complete:
             return self._wait()
@@ -281,9 +252,10 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         if not (self._in_message or self.close_sent):
             if self._received or not self._app_has_asked:
                 return self._wait()
-            budget = self._connection.connections.budget
             self._buffer = self._buffer or MessageBuffer(
-                budget, self._max_message_bytes, self._tell_of_refusal
+                self._connection.connections.resources,
+                self._max_message_bytes,
+                self._tell_of_refusal,
             )
             if self.refusal or opcode == Opcode.TEXT:
                 self._buffer.refuse(self.refusal or _NOT_BINARY)
@@ -306,6 +278,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         chunk, self._unread = self._unread[: self._remaining], self._unread[self._remaining :]
         self._remaining -= len(chunk)
         if self._buffer:
+            self._buffer.claim.advance(len(chunk))
             self._buffer.write(apply_mask(chunk, self._mask))
             turn = len(chunk) % 4
             self._mask = self._mask[turn:] + self._mask[:turn]
@@ -325,8 +298,8 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
     def _deliver(self) -> None:
         if buffer := self._buffer:
             self._buffer = None
-            buffer.transfer.finish()
-            self._received = Received(buffer.data, buffer.transfer, buffer.refusal)
+            buffer.claim.finish()
+            self._received = Received(buffer.data, buffer.claim, buffer.refusal)
             self._wake_app()
 
     def _wake_app(self) -> None:
@@ -338,3 +311,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         if self._buffer:
             self._buffer.release()
             self._buffer = None
+
+
+def _as_text(data: bytes) -> str:
+    return data.decode("ascii", "backslashreplace")

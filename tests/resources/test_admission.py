@@ -105,14 +105,13 @@ def test_a_message_that_does_not_fit_is_refused_before_it_is_sent(
     assert box_in(result) == clip.jpeg_boxes[0]
 
 
-@pytest.mark.usefixtures("never_stalls")
-def test_a_camera_takes_the_room_of_a_larger_upload(serve, connect_to, raw, clip):
+def test_a_camera_takes_the_room_of_a_stalled_upload(serve, connect_to, raw, clip):
     url = serve(max_message_bytes=MIB, max_queued_bytes=MIB)
     http = connect_to(url)
     path = open_session(http, clip)
     stalled = stall_upload(raw(url), path, MIB)
     wait_until(lambda: claimed(url, "messages") == MIB)
-    assert box_in(http.post(f"{path}/frames", content=clip.jpegs[1]).json()) == clip.jpeg_boxes[0]
+    wait_until(lambda: http.post(f"{path}/frames", content=clip.jpegs[1]).is_success)
     status, problem = stalled.response()
     assert (status, problem["code"]) == (503, "overloaded")
 

@@ -11,7 +11,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from keepsight_service.protocol import parse_message
+from keepsight_service.protocol import Header, parse_message
 from tests.support.wire import open_session
 
 CHECKS = [
@@ -55,3 +55,14 @@ def test_real_answers_match_the_spec(spec, http, clip):
 def test_the_examples_are_valid_messages(http, name, kind):
     (example,) = http.get("/openapi.json").json()["components"]["schemas"][name]["examples"]
     assert parse_message(json.dumps(example)).type == kind
+
+
+def test_the_envelopes_header_has_a_schema_which_a_form_shares(http):
+    spec = http.get("/openapi.json").json()
+    schemas = spec["components"]["schemas"]
+    fields = schemas["EnvelopeHeader"]["properties"]
+    assert fields.keys() == Header.model_fields.keys()
+    assert fields["detections"]["anyOf"][0] == {"$ref": "#/components/schemas/Detections"}
+    assert schemas["Detections"]["properties"].keys() == {"boxes", "scores", "labels", "seq"}
+    body = spec["paths"]["/v1/sessions/{id}/frames"]["post"]["requestBody"]["content"]
+    assert body["multipart/form-data"]["schema"]["properties"].keys() == {"frame", *fields}

@@ -1,5 +1,4 @@
 import asyncio
-import os
 import threading
 import time
 from functools import partial
@@ -9,37 +8,14 @@ from unittest import mock
 import pytest
 
 from keepsight_service.protocol import ServiceError
-from keepsight_service.resources import machine
-from keepsight_service.resources.memory import MIB, Budget
-from keepsight_service.resources.workers import Account, Cost, Workers, available_cores
-
-
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({}, 16),
-        ({"cpu.max": "max 100000\n"}, 16),
-        ({"cpu.max": "250000 100000\n"}, 3),
-        ({"cpu.max": "10000 100000\n"}, 1),
-        ({"cpu.max": "9900000 100000\n"}, 16),
-        ({"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 16),
-    ],
-)
-def test_the_pool_follows_a_containers_quota(tmp_path, monkeypatch, files, cores):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    assert available_cores(tmp_path) == cores
+from keepsight_service.resources import MIB, Account, Cost, Resources, machine
 
 
 def with_workers(scenario, threads=1):
     """Runs `scenario(workers)`, with a budget of 112 MiB."""
 
     async def run():
-        workers = Workers(threads, Budget(128 * MIB, MIB))
-        await workers.start()
+        workers = Resources(128 * MIB, MIB, threads)
         try:
             async with asyncio.timeout(20):
                 return await scenario(workers)
