@@ -9,10 +9,10 @@ import pytest
 import yaml
 
 import keepsight
-from keepsight.evaluation.scene import Scene
+from keepsight.evaluation.synthetic import SyntheticClip
 
 FOLDER = Path(__file__).parents[2] / "docker" / "cvat"
-SCENE = Scene(8, (320, 240), occluder=False)
+SCENE = SyntheticClip(8, (320, 240), occluder=False)
 BOXES = [tuple(map(round, SCENE.truth[0])), (20, 30, 40, 50)]
 
 

@@ -5,10 +5,10 @@ from got10k.experiments import ExperimentGOT10k
 from PIL import Image
 
 from keepsight.adapters import Got10kTracker
-from keepsight.evaluation.scene import Scene
+from keepsight.evaluation.synthetic import SyntheticClip
 from tests.support.clips import library_boxes
 
-SCENE = Scene(12, (320, 240), occluder=False)
+SCENE = SyntheticClip(12, (320, 240), occluder=False)
 
 
 @pytest.mark.parametrize("name", ["fssl-ct", "sparse-pf"])

@@ -7,9 +7,9 @@ import pytest
 import keepsight
 from keepsight.adapters import OpenCVTracker
 from keepsight.evaluation.metrics import overlaps
-from keepsight.evaluation.scene import Scene
+from keepsight.evaluation.synthetic import SyntheticClip
 
-SCENE = Scene(20, (320, 240), occluder=False)
+SCENE = SyntheticClip(20, (320, 240), occluder=False)
 RECT = tuple(map(round, SCENE.truth[0]))
 
 

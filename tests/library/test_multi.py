@@ -22,7 +22,7 @@ from keepsight.evaluation.crowd import Crowd, Walker
 from keepsight.evaluation.identities import box_overlaps
 from keepsight.pose import Pose
 
-RECIPES = list(itertools.product(["fssl-ct", "sparse-pf"], ["robust", "paper"]))
+CONFIGS = list(itertools.product(["fssl-ct", "sparse-pf"], ["robust", "paper"]))
 CROWD = Crowd()
 LEFT = Walker(0, Box(40, 90, 30, 60), (2, 0))
 RIGHT = Walker(1, Box(160, 88, 32, 64), (-2, 0))  # hides LEFT at frame 30
@@ -42,11 +42,11 @@ def seen(number, *walkers, **fields):
 
 
 def learned(tracker, name):
-    store = tracker.scene.tracks[name].tracker.model.store
+    store = tracker.scene.tracks[name].tracker.model.arrays
     return {key: store[key].values.copy() for key in ("target_templates", "histograms", "weights")}
 
 
-@pytest.mark.parametrize(("name", "preset"), RECIPES)
+@pytest.mark.parametrize(("name", "preset"), CONFIGS)
 def test_one_target_gets_exactly_the_single_trackers_results(clip, name, preset):
     single, multi = keepsight.create(name, preset=preset), MultiTracker(name, preset=preset)
     single.init(clip.frames[0], clip.box)
@@ -56,7 +56,7 @@ def test_one_target_gets_exactly_the_single_trackers_results(clip, name, preset)
     assert iou(single.result.box, clip.truth[-1]) > 0.5 > iou(clip.box, clip.truth[-1])
 
 
-@pytest.mark.parametrize(("name", "preset"), RECIPES)
+@pytest.mark.parametrize(("name", "preset"), CONFIGS)
 def test_two_that_cross_are_never_both_tracking_one_object(name, preset):
     tracker = MultiTracker(name, preset=preset)
     tracker.update(frame_at(0, LEFT, RIGHT), set={"back": LEFT.box, "front": RIGHT.box})
@@ -99,7 +99,7 @@ def test_a_box_inside_another_is_no_conflict(inner):
     assert iou(tracker.targets[0].box, LEFT.box_at(19)) > 0.5
 
 
-@pytest.mark.parametrize(("name", "preset"), RECIPES)
+@pytest.mark.parametrize(("name", "preset"), CONFIGS)
 def test_detections_start_targets_and_keep_their_ids(name, preset):
     tracker = MultiTracker(name, preset=preset)
     for number in range(31):
@@ -189,7 +189,7 @@ def test_the_memory_for_late_detections_is_bounded():
     assert 30 * PICTURE_BYTES / 2 < len(tracker.snapshot()) < 31 * PICTURE_BYTES + 5000
 
 
-@pytest.mark.parametrize(("name", "preset"), RECIPES)
+@pytest.mark.parametrize(("name", "preset"), CONFIGS)
 def test_a_restored_tracker_goes_on_exactly(name, preset):
     def step(tracker, number):
         then = number - 4

@@ -52,7 +52,7 @@ def test_each_version_opens_whole_after_a_default_has_changed(
     assert old["track"].items() <= new["track"].items()
     assert all(learned in new_body for learned in learned_arrays(old, old_body))
     boxes = [tracker.update(frame).box for frame in clip.frames[4:]]
-    assert preset == "paper" or tracker.model.store["reference_images"].values.any()
+    assert preset == "paper" or tracker.model.arrays["reference_images"].values.any()
     assert overlaps(boxes, clip.truth[4:]).min() > 0.6 > overlaps(clip.truth[3], clip.truth[-1])
 
 

@@ -233,7 +233,7 @@ def test_the_schema_marks_just_the_parameters_that_a_preset_ignores(name, preset
         tracker = keepsight.create(name, preset=preset, **params)
         tracker.init(clip.frames[0], clip.box)
         return [*map(tracker.update, frames)], [
-            a.values.tobytes() for a in tracker.model.store.values()
+            a.values.tobytes() for a in tracker.model.arrays.values()
         ]
 
     usual, method = outcome(), METHODS[name]

@@ -6,7 +6,7 @@ from keepsight.geometry import Box, ScaledWindow, Size, Window
 from keepsight.multi import MultiTracker, Target
 from keepsight.result import Result, Status
 from keepsight.tracker import Tracker, create, restore, warm_up
-from keepsight.windows.view import Part
+from keepsight.windows.part import Part
 
 __all__ = [
     "Box",

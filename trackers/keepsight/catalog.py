@@ -13,7 +13,7 @@ from keepsight.methods.sparse_pf import params as sparse_pf
 from keepsight.model import Model
 from keepsight.params import Params
 
-_MODULES = {"grey": "paper", "channels": "robust"}
+_MODULES = {"grey": "paper", "channels": "robust"}  # of a method's package, by `appearance`
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from keepsight.geometry import Box, as_box
 MAX_DETECTIONS = 1000
 MAX_LABEL_LENGTH = 64
 MAX_LABELS_BYTES = 100_000
-"""Of a frame's labels as ASCII JSON, so that any detections fit the header of a message."""
+"""For all of a frame's labels as ASCII JSON, so that any detections fit a message's header."""
 
 
 @dataclass(frozen=True, init=False)
@@ -118,5 +118,5 @@ def _label(value: Any) -> str | None:
 
 
 def _has_surrogates(text: str) -> bool:
-    """JSON, and so a snapshot, could not hold them."""
+    """UTF-8 cannot encode a lone surrogate, so no message or snapshot could hold one."""
     return any("\ud800" <= character <= "\udfff" for character in text)

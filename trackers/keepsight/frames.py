@@ -1,17 +1,17 @@
 """Checks a caller's frame and views it as the kernels need, without copying."""
 
-import operator
-import reprlib
-
 import numpy as np
+from numpy.typing import NDArray
 
 from keepsight.errors import FrameError
-from keepsight.geometry import Size, Window
 from keepsight.native.arrays import Pixels
+
+Frame = NDArray[np.uint8]
+"""H×W grey, H×W×3 BGR or H×W×4 BGRA, with any strides."""
 
 
 def checked_pixels(frame: object) -> Pixels:
-    """height × width × 3 or 4. Grey is repeated."""
+    """A view of the frame with 3 or 4 channels. A grey frame's one channel is repeated."""
     if not isinstance(frame, np.ndarray):
         raise FrameError(f"frame must be a NumPy array, not {type(frame).__name__}")
     if frame.dtype != np.uint8:
@@ -24,16 +24,3 @@ def checked_pixels(frame: object) -> Pixels:
     if pixels.size == 0:
         raise FrameError(f"frame is empty: its shape is {frame.shape}")
     return pixels if pixels.shape[2] > 1 else np.broadcast_to(pixels, (*pixels.shape[:2], 3))
-
-
-def checked_origin(origin: tuple[int, int], part: Size, frame: Size) -> tuple[int, int]:
-    try:
-        left, top = map(operator.index, origin)
-    except (TypeError, ValueError):
-        raise FrameError(f"origin must be two whole numbers, not {reprlib.repr(origin)}") from None
-    if not Window(0, 0, *frame).covers(Window(left, top, *part)):
-        raise FrameError(
-            f"a {part.width}×{part.height} part at origin ({left}, {top}) "
-            f"does not fit in the {frame.width}×{frame.height} frame"
-        )
-    return left, top

@@ -2,40 +2,37 @@
 
 import reprlib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from keepsight import catalog
 from keepsight.errors import NotStartedError, ParameterError, SnapshotError, WindowError
-from keepsight.frames import checked_origin, checked_pixels
+from keepsight.frames import Frame, checked_pixels
 from keepsight.geometry import Size, Window, checked_box
 from keepsight.params import Params
 from keepsight.pose import Pose
 from keepsight.result import Result
 from keepsight.snapshots import format as snapshot
 from keepsight.target import MAX_COUNT, TargetState
+from keepsight.windows.part import Part, part_at
 from keepsight.windows.scaling import Windows
-from keepsight.windows.view import Part
 
 if TYPE_CHECKING:
     from keepsight.longterm.tracker import LongTermTracker
-
-Frame = NDArray[np.uint8]
 
 
 class Tracker:
     """Follows one target. Make it with `create` or `restore`, and use it from one thread at a time.
 
     A frame is uint8: H×W grey, H×W×3 BGR or H×W×4 BGRA, with any strides. It is neither changed
-    nor kept. A call that raises a KeepsightError leaves the tracker as it was.
+    nor kept. A call that raises a KeepsightError leaves the tracker as it was. It can be pickled.
     """
 
     def __init__(self, name: str, preset: str, seed: int, params: Params) -> None:
         self.name, self.preset, self.seed, self.params = name, preset, checked_seed(seed), params
         self.cost = params.cost
-        # These and `windows` are for `MultiTracker`, which moves targets together.
+        # `association` uses the next three, and `windows`, to update several trackers together.
         self.state: TargetState
         self.model = catalog.METHODS[name].build(params)
         robust = params.appearance == "channels"
@@ -56,9 +53,9 @@ class Tracker:
         pixels = checked_pixels(frame)
         size = Size(pixels.shape[1], pixels.shape[0])
         x, y, width, height = checked_box(box, size)
-        for array in self.model.store.values():
+        for array in self.model.arrays.values():
             array.values.fill(0)
-        self.model.store.rng[0] = self.seed
+        self.model.arrays.rng[0] = self.seed
         self.state = TargetState(size, Pose(x + width / 2, y + height / 2, width, height, 0.0))
         self.model.start(pixels, self.state.pose)
         return self.state.result()
@@ -78,7 +75,7 @@ class Tracker:
             target = target if size == target.frame else target.resized(size)
             part = Part(Window(0, 0, *size), pixels)
         else:
-            part = Part(Window(*checked_origin(origin, size, target.frame), *size), pixels)
+            part = part_at(origin, pixels, target.frame)
             if not part.window.covers(window := self.window(elapsed)):
                 raise WindowError(f"the part given, {part.window}, does not cover {window}")
         self.state = self.model.update((part, part), target, elapsed)
@@ -90,7 +87,10 @@ class Tracker:
         return self.windows(checked_elapsed(elapsed))[0]
 
     def windows(self, elapsed: int) -> Windows:
-        """Those of the next frame are kept, as they are asked for and then checked against."""
+        """What the next update will read.
+
+        The usual case is cached, as it is needed twice: to ask for parts, and to check them.
+        """
         if elapsed > 1:
             return self.model.windows(self.state, elapsed)
         if not self._planned or self._planned[0] is not self.state:
@@ -105,9 +105,21 @@ class Tracker:
             seed=self.seed,
             params=self.params.model_dump(),
             track=snapshot.StoredState.of(self._started()),
-            arrays=snapshot.layout(self.model.store),
+            arrays=snapshot.describe(self.model.arrays),
         )
-        return snapshot.write(header, self.model.store)
+        return snapshot.write(header, self.model.arrays)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For `pickle` and `copy`. A model holds addresses, so it travels as a snapshot."""
+        rebuilt = "state", "model", "long_term", "_planned"
+        attributes = {key: value for key, value in vars(self).items() if key not in rebuilt}
+        return attributes | {"state": self.snapshot() if hasattr(self, "state") else None}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        data = attributes.pop("state")
+        vars(self).update(attributes)
+        built = restore(data) if data else Tracker(self.name, self.preset, self.seed, self.params)
+        vars(self).update(vars(built))
 
     def _started(self) -> TargetState:
         if not hasattr(self, "state"):
@@ -146,7 +158,7 @@ def restore(data: bytes) -> Tracker:
     except ParameterError as error:
         raise SnapshotError(f"snapshot has an {error}") from None
     tracker = Tracker(header.tracker, header.preset, header.seed, params)
-    snapshot.fill(tracker.model.store, contents)
+    snapshot.fill(tracker.model.arrays, contents)
     tracker.model.resume()
     tracker.state = header.track.state()
     return tracker

@@ -99,6 +99,11 @@ class Header(BaseModel):
     def changes_targets(self) -> bool:
         return bool(self.set) or self.detections is not None
 
+    @property
+    def starts_targets(self) -> bool:
+        """Whether it may start a tracker, on a box that it sets or on a detection."""
+        return self.detections is not None or bool(self.set and any(self.set.values()))
+
     @model_validator(mode="after")
     def _describes_its_pixels_once(self) -> Self:
         if self.parts:

@@ -1,4 +1,4 @@
-"""What kind of host a name is."""
+"""Whether a host name is an IP address, and whether it is this machine."""
 
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address

@@ -9,10 +9,14 @@ from pydantic import Field, FiniteFloat, PlainSerializer, TypeAdapter
 
 from keepsight import Box, ScaledWindow, Status, Window
 from keepsight.detections import MAX_LABEL_LENGTH
+from keepsight.windows.lateness import MAX_LATENESS
 from keepsight_service.protocol.envelope import Seq, Tag, TargetId, Timestamp
 
-RESULTS_KEPT = 16
-"""How many results a session remembers for a client that reconnects."""
+RESULTS_KEPT = MAX_LATENESS
+"""How many results a session keeps for a client that reconnects.
+
+So it is also how many frames a client may send ahead, which is as late as their parts may be.
+"""
 MAX_DROPPED = 8192
 """The most frames that one result lists as dropped: the latest of them."""
 
@@ -66,13 +70,13 @@ class FrameResult:
     """The ids that ended on this frame."""
     window: _Window
     windows: list[_Scaled] = field(default_factory=list)
-    """What `window` has around each target, and how far that may be shrunk."""
+    """What the next frame must show around each target, and how far that may be shrunk."""
     dropped: list[Seq]
     timing: Timing
     checkpoint: Seq | None = None
     """The last `seq` that would survive a crash of the server; None without Redis."""
     tag: _TagIfAny = None
-    """That of the frame, or of the last tagged correction to it."""
+    """The frame's tag, or that of the last tagged correction to it."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -104,7 +108,7 @@ class Resumed:
     seq: int
     missed: list[FrameResult]
     tag: _TagIfAny = None
-    """That of the last result."""
+    """The last result's tag."""
 
 
 @dataclass(slots=True, kw_only=True)

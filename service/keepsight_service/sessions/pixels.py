@@ -9,16 +9,15 @@ from keepsight import Part, Size, Window
 from keepsight.errors import FrameError
 from keepsight.frames import checked_pixels
 from keepsight.media.images.decoding import (
-    Decoded,
-    Levels,
     PixelLimitError,
     check_pixels,
     decode_image,
     decode_top,
     inspect_image,
 )
-from keepsight.media.images.jpeg import Layouts
-from keepsight.windows.parts import check_part
+from keepsight.media.images.jpeg import HeaderCache
+from keepsight.media.levels import Levels
+from keepsight.windows.part import check_part, part_at
 from keepsight_service.protocol import Envelope, Header
 from keepsight_service.protocol.envelope import PartHeader, PixelFormat
 
@@ -26,43 +25,60 @@ Image = bytes | memoryview | NDArray[np.uint8]
 """An image file, raw pixels that a header describes, or a frame that is already decoded."""
 
 # Bytes a pixel, and the view of them that is in BGR order.
-_RAW_LAYOUTS = {
+_RAW_FORMATS = {
     "gray8": (1, slice(None)),
     "bgr24": (3, slice(None)),
     "rgb24": (3, slice(None, None, -1)),
     "rgba32": (4, slice(2, None, -1)),
 }
-# Parts are costed unread, as images of the costliest kinds, so that many don't hold up the loop.
+# Reading the headers of many parts would hold up the event loop, so each is taken to be of the
+# costliest kind of image.
 _PART_PIXEL_BYTES, _PART_PIXEL_SECONDS = 12, 15e-9
 
 
 def read_top(
-    image: Image, header: Header, layouts: Layouts, size: Size, window: Window
+    image: Image, header: Header, jpeg_headers: HeaderCache, size: Size, window: Window
 ) -> Part | None:
-    """A whole JPEG of the usual size, decoded only as far down as `window`, where that can be."""
+    """A JPEG of the whole frame, decoded only as far down as `window`.
+
+    None if the image is anything else, is not of this `size`, or has to be decoded whole.
+    """
     if isinstance(image, np.ndarray) or header.format or header.origin:
         return None
-    if not (layout := layouts.read(image)) or layout.size != size:
+    if not (jpeg := jpeg_headers.read(image)) or jpeg.size != size:
         return None
-    pixels = decode_top(image, layout, window.y + window.height)
+    pixels = decode_top(image, jpeg, window.y + window.height)
     return None if pixels is None else Part.whole(pixels)
 
 
-def read_pixels(image: Image, header: Header, levels: Levels | None, max_pixels: int) -> Decoded:
+def read_frame(
+    image: Image, header: Header, size: Size, levels: Levels | None, max_pixels: int, *, again: bool
+) -> tuple[Part | list[Part], Size, Levels | None]:
+    """The whole frame or a list of its parts, with its size and its 16-bit levels.
+
+    `size` and `levels` are the last frame's. Parts keep both, and that frame sent `again` keeps
+    its levels, so that it gives the same pixels.
+    """
     if isinstance(image, np.ndarray):
-        return Decoded(image, levels)
-    if not (header.format and header.width and header.height):
-        return decode_image(
-            image, levels=levels, part=header.origin is not None, max_pixels=max_pixels
-        )
-    check_pixels(size := Size(header.width, header.height), max_pixels)
-    return Decoded(_read_raw(image, header.format, size), levels)
+        pixels = image
+    elif header.parts:
+        return _read_parts(image, header, size, levels, max_pixels), size, levels
+    elif header.format and header.width and header.height:
+        check_pixels(raw := Size(header.width, header.height), max_pixels)
+        pixels = _read_raw(image, header.format, raw)
+    else:
+        fixed = again or header.origin is not None
+        pixels, levels = decode_image(image, levels=levels, part=fixed, max_pixels=max_pixels)
+    if header.origin:
+        return [part_at(header.origin, checked_pixels(pixels), size)], size, levels
+    whole = Part.whole(pixels)
+    return whole, Size(*whole.window[2:]), levels
 
 
-def read_parts(
+def _read_parts(
     payload: bytes | memoryview, header: Header, frame: Size, levels: Levels | None, max_pixels: int
 ) -> list[Part]:
-    """Nothing is decoded unless the header's account of all the parts is sound."""
+    """Every part's length, size and place is checked before any is decoded."""
     listed, data = header.parts or [], memoryview(payload)
     if (length := sum(each.length for each in listed)) != len(data):
         raise FrameError(
@@ -87,10 +103,10 @@ def read_parts(
 
 
 def _read_part(
-    image: memoryview, layout: PixelFormat | None, size: Size, levels: Levels | None
+    image: memoryview, pixel_format: PixelFormat | None, size: Size, levels: Levels | None
 ) -> NDArray[np.uint8]:
-    if layout:
-        return _read_raw(image, layout, size)
+    if pixel_format:
+        return _read_raw(image, pixel_format, size)
     try:
         pixels = decode_image(image, levels=levels, part=True, max_pixels=math.prod(size)).pixels
         if (found := pixels.shape[1::-1]) == size:
@@ -100,11 +116,13 @@ def _read_part(
     raise FrameError("the image is {}×{}, but columns and rows say {}×{}".format(*found, *size))
 
 
-def _read_raw(image: bytes | memoryview, layout: PixelFormat, size: Size) -> NDArray[np.uint8]:
-    (width, height), (channels, as_bgr) = size, _RAW_LAYOUTS[layout]
+def _read_raw(
+    image: bytes | memoryview, pixel_format: PixelFormat, size: Size
+) -> NDArray[np.uint8]:
+    (width, height), (channels, as_bgr) = size, _RAW_FORMATS[pixel_format]
     if len(image) != (expected := width * height * channels):
         raise FrameError(
-            f"{width}×{height} {layout} is {expected:,} bytes, but the "
+            f"{width}×{height} {pixel_format} is {expected:,} bytes, but the "
             f"payload has a length of {len(image):,}; send rows without padding"
         )
     return np.frombuffer(image, np.uint8).reshape(height, width, channels)[..., as_bgr]
@@ -115,7 +133,7 @@ def _count_pixels(parts: list[PartHeader]) -> int:
 
 
 def reading_cost(envelope: Envelope, max_pixels: int) -> tuple[float, int]:
-    """The seconds and the bytes that a frame's pixels will take: none if it will be refused."""
+    """The seconds and bytes that decoding a frame will take: none if it will be refused."""
     payload = envelope.payload
     if envelope.header.format:
         return 0, 0  # raw pixels are read in place

@@ -1,64 +1,25 @@
 """A session: the targets of one video, and the step that every frame takes."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from time import perf_counter
-from typing import Any, Self
+from typing import Self
 
-import numpy as np
-
-import keepsight
-from keepsight import MultiTracker, Part, Size
-from keepsight.association.settings import split_settings
-from keepsight.errors import BoxError, TooManyTargetsError, UnknownTargetError, WindowError
-from keepsight.media.images.decoding import Levels
-from keepsight.media.images.jpeg import Layouts
-from keepsight.tracker import Frame
-from keepsight_service.protocol import (
-    Code,
-    FrameResult,
-    Header,
-    Resumed,
-    ServiceError,
-    SessionInfo,
-    Target,
-    Timing,
-)
-from keepsight_service.protocol.envelope import MAX_SEQ, NO_HEADER, Changes
+from keepsight import MultiTracker, Part, Size, Tracker
+from keepsight.errors import BoxError, TooManyTargetsError, WindowError
+from keepsight.media.images.jpeg import HeaderCache
+from keepsight.media.levels import Levels
+from keepsight_service.protocol import FrameResult, Header, Resumed, SessionInfo, Target, Timing
+from keepsight_service.protocol.envelope import NO_HEADER
 from keepsight_service.protocol.messages import MAX_DROPPED, RESULTS_KEPT
+from keepsight_service.protocol.ordering import checked_seq
+from keepsight_service.sessions.config import TrackerConfig as TrackerConfig
+from keepsight_service.sessions.config import check_cost, too_many_targets
 from keepsight_service.sessions.limits import Limits
-from keepsight_service.sessions.pixels import Image, read_parts, read_pixels, read_top
+from keepsight_service.sessions.pixels import Image, read_frame, read_top
 
 DEFAULT_LIMITS = Limits()
-_UNCHANGED = nullcontext()
-
-
-@dataclass(frozen=True)
-class TrackerConfig:
-    """How a session makes the tracker of each target."""
-
-    tracker: str = "fssl-ct"
-    preset: str = "robust"
-    seed: int = 0
-    params: Mapping[str, Any] = field(default_factory=dict)
-
-    @property
-    def cost(self) -> float:
-        return self.create_multi(1).params.cost
-
-    def check(self, limits: Limits) -> None:
-        check_cost(self.cost, limits)
-
-    def create(self) -> "keepsight.Tracker":
-        _, params = split_settings(self.params)
-        return keepsight.create(self.tracker, preset=self.preset, seed=self.seed, **params)
-
-    def create_multi(self, max_targets: int) -> MultiTracker:
-        return MultiTracker.configured(
-            self.tracker, self.preset, self.seed, max_targets, self.params
-        )
 
 
 @dataclass
@@ -69,8 +30,9 @@ class Session:
     limits: Limits
     tracker: MultiTracker
     levels: Levels | None = None
+    """How its last 16-bit frame was brought to 8 bits."""
     results: deque[FrameResult] = field(default_factory=lambda: deque(maxlen=RESULTS_KEPT))
-    layouts: Layouts = field(default_factory=Layouts)
+    layouts: HeaderCache = field(default_factory=HeaderCache)
 
     @classmethod
     def open(
@@ -86,12 +48,13 @@ class Session:
         """Start on a first frame. `boxes` get the ids "0", "1"…; `header.set` adds named ones."""
         config.check(limits)
         changes = {str(index): box for index, box in enumerate(boxes)} | (header.set or {})
-        if not changes and header.detections is None:
+        header = header.model_copy(update={"set": changes})
+        if not header.changes_targets:
             raise BoxError("a session needs a target or detections: give box=x,y,width,height")
         if header.origin or header.parts:
             raise WindowError("the first frame must be whole: send it without origin or parts")
         session = cls(config, limits, config.create_multi(limits.max_targets))
-        session._advance(image, header, header.seq or 0, 1, changes, received, ())
+        session.results.append(session._process(image, header, header.seq or 0, received, ()))
         return session
 
     @property
@@ -103,7 +66,7 @@ class Session:
         return self.tracker.scene.size
 
     @property
-    def trackers(self) -> dict[str, "keepsight.Tracker"]:
+    def trackers(self) -> dict[str, Tracker]:
         return {name: track.tracker for name, track in self.tracker.scene.tracks.items()}
 
     def step(
@@ -113,28 +76,33 @@ class Session:
         *,
         received: float | None = None,
         dropped: Sequence[int] = (),
+        max_targets: int | None = None,
     ) -> FrameResult:
         """Decode a frame once and update every target, or correct the last frame.
 
         `received` is the `perf_counter` time of its arrival, and `dropped` the frames skipped
-        since the last result.
+        since the last result. Its detections start targets only while there are fewer than
+        `max_targets`, for a server that has no room for as many as its limits allow.
         """
         last = self.results[-1]
-        seq = last.seq + 1 if header.seq is None else header.seq
-        if seq == last.seq:
-            return self._revisit(image, header, received)
-        if not last.seq < seq <= MAX_SEQ:
-            raise ServiceError(
-                Code.STALE_SEQ,
-                f"seq {seq} cannot follow the last frame, {last.seq}; "
-                "send a later one, up to 2^53 − 1",
+        if (seq := checked_seq(header, last)) is None:
+            return last
+        self.tracker.updater.manager.room = max_targets
+        result = self._process(image, header, seq, received, dropped)
+        if seq > last.seq:
+            self.results.append(result)
+        else:
+            self.results[-1] = replace(
+                result,
+                timestamp=last.timestamp if header.timestamp is None else header.timestamp,
+                dropped=last.dropped,
+                checkpoint=last.checkpoint,
+                tag=header.tag or last.tag,
             )
-        self._check_order(header, seq)
-        elapsed = seq - last.seq
-        return self._advance(image, header, seq, elapsed, header.set or {}, received, dropped)
+        return self.results[-1]
 
     def resumed(self, after: int) -> Resumed:
-        """For a stream that has every result up to the seq `after`."""
+        """The first message of a stream that has every result up to the seq `after`."""
         missed = [result for result in self.results if result.seq > after]
         return Resumed(seq=self.seq, missed=missed, tag=self.results[-1].tag)
 
@@ -157,143 +125,48 @@ class Session:
             max_message_bytes=self.limits.max_message_bytes,
         )
 
-    def _check_order(self, header: Header, seq: int) -> None:
-        last = self.results[-1]
-        if header.after not in (None, last.seq):
-            raise ServiceError(
-                Code.OUT_OF_ORDER,
-                f"frame {seq} was to come after {header.after}, but the last frame is {last.seq}",
-            )
-        if header.after_tag not in (None, last.tag):
-            raise ServiceError(
-                Code.OUT_OF_ORDER,
-                f"frame {seq} was to come after the one tagged {header.after_tag!r}, "
-                f"but the last frame, {last.seq}, is another",
-            )
-
-    def _revisit(self, image: Image, header: Header, received: float | None) -> FrameResult:
-        """The last seq again: a retry, a correction, or another client's frame of that number."""
-        last = self.results[-1]
-        if header.tag != last.tag:
-            self._check_order(header, last.seq)
-            if header.tag and header.after is None and not header.changes_targets:
-                raise ServiceError(
-                    Code.STALE_SEQ,
-                    f"frame {last.seq} has come already, with another tag; send a later seq",
-                )
-        elif header.tag:
-            return last
-        return self._correct(image, header, received) if header.changes_targets else last
-
-    def _correct(self, image: Image, header: Header, received: float | None) -> FrameResult:
-        """Apply a `set` or detections to the last frame, without tracking."""
-        last, began = self.results[-1], perf_counter()
-        # Read as a part is, it keeps the 16-bit levels that it had.
-        pixels, _ = self._read(image, header.model_copy(update={"origin": (0, 0)}))
-        decoded = perf_counter()
-        with self._changing(header.set or {}, header):
-            self.tracker.amend(
-                pixels, set=header.set, detections=header.detections, origin=header.origin
-            )
-        window, windows = self.tracker.plan()
-        self.results[-1] = replace(
-            last,
-            timestamp=last.timestamp if header.timestamp is None else header.timestamp,
-            targets=self.tracker.report(Target),
-            removed=self.tracker.removed,
-            window=window,
-            windows=windows,
-            timing=_timing(received or began, began, decoded, perf_counter()),
-            tag=header.tag or last.tag,
-        )
-        return self.results[-1]
-
-    def _advance(
-        self,
-        image: Image,
-        header: Header,
-        seq: int,
-        elapsed: int,
-        changes: Changes,
-        received: float | None,
-        dropped: Sequence[int],
+    def _process(
+        self, image: Image, header: Header, seq: int, received: float | None, dropped: Sequence[int]
     ) -> FrameResult:
         began = perf_counter()
-        tracker, frame = self.tracker, None
-        if not changes and header.detections is None:
-            frame = self._read_in_part(image, header, elapsed)
-        if frame:
-            decoded = perf_counter()
-            tracker.advance(frame, tracker.scene.size, seq, exact=header.exact)
-        else:
-            pixels, levels = self._read(image, header)
-            decoded = perf_counter()
-            with self._changing(changes, header) if changes or header.detections else _UNCHANGED:
-                tracker.update(
-                    pixels,
-                    set=changes,
-                    detections=header.detections,
-                    seq=seq,
-                    origin=header.origin,
-                    exact=header.exact,
-                )
-            self.levels = levels
-
-        window, windows = tracker.plan()
-        result = FrameResult(
+        tracker, updater = self.tracker, self.tracker.updater
+        elapsed = seq - updater.scene.seq
+        frame, size, levels = self._read(image, header, elapsed)
+        decoded = perf_counter()
+        if header.starts_targets:  # a restored session's preset may have become costlier
+            check_cost(tracker.params.cost, self.limits)
+        try:
+            if elapsed:
+                exact = header.exact or header.origin is not None
+                updater.advance(frame, size, seq, header.set, header.detections, exact)
+            else:
+                updater.amend(frame, header.set or {}, header.detections)
+        except TooManyTargetsError as error:
+            raise too_many_targets(error) from None
+        self.levels = levels
+        window, windows = updater.windows()
+        return FrameResult(
             seq=seq,
             timestamp=header.timestamp,
-            targets=self.tracker.report(Target),
-            removed=self.tracker.removed,
+            targets=tracker.targets_as(Target),
+            removed=tracker.removed,
             window=window,
             windows=windows,
             dropped=list(dropped[-MAX_DROPPED:]),
             timing=_timing(received or began, began, decoded, perf_counter()),
             tag=header.tag,
         )
-        self.results.append(result)
-        return result
 
-    def _read_in_part(self, image: Image, header: Header, elapsed: int) -> Part | list[Part] | None:
-        """Parts, or the top of a JPEG. They are checked as they are read."""
-        size = self.tracker.scene.size
-        if header.parts and not isinstance(image, np.ndarray):
-            return read_parts(image, header, size, self.levels, self.limits.max_pixels)
-        window = self.results[-1].window if elapsed == 1 else self.tracker.window(elapsed)
-        return read_top(image, header, self.layouts, size, window)
-
-    def _read(self, image: Image, header: Header) -> tuple[Frame | list[Part], Levels | None]:
-        levels, most = self.levels, self.limits.max_pixels
-        if header.parts and not isinstance(image, np.ndarray):
-            return read_parts(image, header, self.size, levels, most), levels
-        return read_pixels(image, header, levels, most)
-
-    @contextmanager
-    def _changing(self, changes: Changes, header: Header) -> Iterator[None]:
-        """Holds new targets to the server's limits, and words refusals for its clients."""
-        if header.detections or any(box is not None for box in changes.values()):
-            # A restored session has only had its trackers checked.
-            check_cost(self.tracker.params.cost, self.limits)
-        try:
-            yield
-        except TooManyTargetsError as error:
-            raise too_many_targets(error) from None
-        except UnknownTargetError as error:
-            raise ServiceError(Code.UNKNOWN_TARGET, str(error)) from None
-
-
-def check_cost(cost: float, limits: Limits) -> None:
-    if cost > limits.max_cost:
-        raise ServiceError(
-            Code.TOO_COSTLY,
-            f"params make an update cost {cost:.1f} times the default, over this server's "
-            f"limit of {limits.max_cost:g}; lower them, or raise KEEPSIGHT_MAX_COST",
-        )
-
-
-def too_many_targets(error: TooManyTargetsError) -> ServiceError:
-    advice = "a session on this server; use more sessions, or raise KEEPSIGHT_MAX_TARGETS"
-    return ServiceError(Code.TOO_MANY_TARGETS, f"{error} {advice}")
+    def _read(
+        self, image: Image, header: Header, elapsed: int
+    ) -> tuple[Part | list[Part], Size, Levels | None]:
+        """The pixels, the size of the whole frame, and the levels for the next one."""
+        size, levels = self.size, self.levels
+        if not (header.changes_targets or header.parts):
+            window = self.results[-1].window if elapsed == 1 else self.tracker.window(elapsed)
+            if top := read_top(image, header, self.layouts, size, window):
+                return top, size, levels
+        return read_frame(image, header, size, levels, self.limits.max_pixels, again=not elapsed)
 
 
 def _timing(received: float, began: float, decoded: float, tracked: float) -> Timing:

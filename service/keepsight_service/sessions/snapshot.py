@@ -7,24 +7,20 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from keepsight import MultiTracker, Size
 from keepsight.errors import ParameterError, SnapshotError, TooManyTargetsError
-from keepsight.media.images.decoding import Levels, check_pixels
+from keepsight.media.images.decoding import check_pixels
+from keepsight.media.levels import Levels
 from keepsight.snapshots.container import seal, unseal
 from keepsight.snapshots.scene import check_tracks, of_trackers
 from keepsight_service.protocol import FrameResult
 from keepsight_service.protocol.envelope import TargetId
 from keepsight_service.protocol.messages import MAX_DROPPED, RESULTS_KEPT
+from keepsight_service.sessions.config import TrackerConfig, check_cost, too_many_targets
 from keepsight_service.sessions.limits import Limits
-from keepsight_service.sessions.session import (
-    DEFAULT_LIMITS,
-    Session,
-    TrackerConfig,
-    check_cost,
-    too_many_targets,
-)
+from keepsight_service.sessions.session import DEFAULT_LIMITS, Session
 
 MAGIC = b"KSSN"
 
-# The most JSON that each can take.
+# The most bytes of JSON that each can take, which bound the header.
 _SEQ_BYTES = 17
 _TARGET_BYTES = 2048  # with its label, its windows, and the id of one that it replaced
 _RESULT_BYTES = 1024  # without its targets and its dropped frames
@@ -82,7 +78,7 @@ def restore_session(data: bytes | memoryview, limits: Limits = DEFAULT_LIMITS) -
     session.results.extend(header.results)
     # The release that stored the session may have searched another part of the next frame.
     last = session.results[-1]
-    last.window, last.windows = session.tracker.plan()
+    last.window, last.windows = tracker.updater.windows()
     return session
 
 
@@ -90,16 +86,15 @@ def _restore_tracker(header: _Header, body: bytes, limits: Limits) -> MultiTrack
     config = header.recipe
     tracker = config.create_multi(limits.max_targets)
     if header.lengths is None:
-        tracker.scene = MultiTracker.restore(body, max_targets=limits.max_targets).scene
+        scene = MultiTracker.restore(body, max_targets=limits.max_targets).scene
     elif sum(header.lengths.values()) == len(body):
         spans = pairwise(accumulate(header.lengths.values(), initial=0))
         parts = dict(zip(header.lengths, (body[start:end] for start, end in spans), strict=True))
-        tracker.scene = of_trackers(
-            parts, header.results[-1].seq, Size(*header.size), limits.max_targets
-        )
+        scene = of_trackers(parts, header.results[-1].seq, Size(*header.size), limits.max_targets)
     else:
         raise SnapshotError("snapshot has a body of another length than its header gives")
-    check_tracks(tracker.scene, config.tracker, config.preset)
+    check_tracks(scene, config.tracker, config.preset)
+    tracker.updater.scene = scene
     return tracker
 
 

@@ -1,1 +1,4 @@
-"""What several targets need beyond a tracker each: exclusion, matching, births and deaths."""
+"""Multi-target tracking: keeping tracks apart, matching detections, and starting and ending tracks.
+
+A target is what a caller sees. Its track is all that a scene holds for it.
+"""

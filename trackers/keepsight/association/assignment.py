@@ -11,7 +11,7 @@ Matrix = NDArray[np.float64]
 
 
 def overlaps(rows: Sequence[Pose] | Matrix, columns: Sequence[Pose] | Matrix) -> Matrix:
-    """The IoU of each pair. Boxes begin with their centre and size, and are taken as upright."""
+    """The IoU of each pair. A box is its centre, width and height; any angle is ignored."""
     if not (len(rows) and len(columns)):
         return np.zeros((len(rows), len(columns)))
     one, other = np.array(rows, float).T[:, :, None], np.array(columns, float).T[:, None, :]

@@ -1,85 +1,86 @@
-"""One object is one target's: of two that claim the same place, the hidden one gives way."""
+"""Mutual exclusion: when two tracks match the same object, the weaker is taken to be hidden."""
 
 from collections.abc import Mapping, Sequence
 
 from keepsight.association.assignment import neighbours
-from keepsight.association.claims import Claim, Option, claim_of
+from keepsight.association.pending import Hypothesis, PendingUpdate, begin_update
 from keepsight.association.track import Track
 from keepsight.pose import Pose
-from keepsight.windows.view import Source
+from keepsight.windows.part import PartPair
 
 SAME = 0.5  # the IoU over which two boxes are on one object
-TAKEN = 0.3  # and over which a box is another's, for a target inside it or coming back
-COVERED = 1 / 3  # of its box under a stronger target's, from which a target learns nothing
-NESTED = 0.85  # of a box inside another, from which the two were given as companions
-LEEWAY = 0.1  # of IoU over that which they were given with, that companions may reach
-ELBOW_ROOM = 1.3  # in boxes: a target with so much to itself cannot meet another in one frame
-GATE = 3.0  # standard deviations from its course, beyond which only a detection finds a target
+TAKEN = 0.3  # the same, stricter, for a box inside the other or a track that is coming back
+COVERED = 1 / 3  # the share of a box under a stronger track's, over which nothing is learned
+NESTED = 0.85  # the share of a box inside another, over which it is nested in that
+LEEWAY = 0.1  # how far the IoU of a nested pair may rise above the one that they started with
+CLEARANCE = 1.3  # boxes that are apart when this many times as large cannot meet in one frame
+GATE = 3.0  # the Mahalanobis distance beyond which only a detection brings a hidden track back
 
 
-def settle(tracks: Sequence[Track], sources: Sequence[Source], elapsed: int) -> None:
-    """Move every track on by a frame."""
+def update_tracks(tracks: Sequence[Track], parts: Sequence[PartPair], elapsed: int) -> None:
+    """Move every track on to the next frame. Each reads its own pair of `parts`."""
     states = [track.tracker.state for track in tracks]
     poses, misses = [state.pose for state in states], [state.misses for state in states]
-    crowded = {index for pair in neighbours(poses, ELBOW_ROOM) for index in pair}
-    contested: dict[Track, Claim] = {}
+    crowded = {index for pair in neighbours(poses, CLEARANCE) for index in pair}
+    contested: dict[Track, PendingUpdate] = {}
     for index, track in enumerate(tracks):
-        claim = claim_of(track.tracker, sources[index], elapsed)
-        if index in crowded or misses[index] or claim.pose.overlap(poses[index]) < SAME:
-            contested[track] = claim
+        pending = begin_update(track.tracker, parts[index], elapsed)
+        if index in crowded or misses[index] or pending.pose.overlap(poses[index]) < SAME:
+            contested[track] = pending
         else:  # at once, while its model is still in the CPU's cache
-            claim.proceed()
+            pending.proceed()
 
     strengths = _arbitrate(tracks, contested, elapsed) if contested else {}
     for track, last, away in zip(tracks, poses, misses, strict=True):
-        track.record.suppressed = False
+        track.info.suppressed = False
         if not track.tracker.state.misses:
-            track.follow_course(last, away + elapsed)
+            track.update_velocity(last, away + elapsed)
     if strengths:
         _suppress(tracks, strengths)
 
 
 def _arbitrate(
-    tracks: Sequence[Track], claims: Mapping[Track, Claim], elapsed: int
+    tracks: Sequence[Track], contested: Mapping[Track, PendingUpdate], elapsed: int
 ) -> dict[Track, float]:
-    """Grant the claims from the strongest down. Returns the strength of each that is granted."""
-    placed = [each for each in tracks if each not in claims and not each.tracker.state.misses]
-    options, strengths = {track: claim.options() for track, claim in claims.items()}, {}
-    for track in sorted(claims, key=lambda each: _rank(each, options[each]), reverse=True):
-        claim, most = claims[track], TAKEN if track.tracker.state.misses else SAME
-        for option, (pose, strength) in enumerate(options[track]):
-            crowding, cover = _crowding(track, pose, placed)
-            hidden = crowding > (TAKEN if cover > NESTED else most)
-            if not hidden and _is_within_reach(track, pose, elapsed):
-                claim.grant(option, covered=cover > COVERED)
+    """From the strongest down, give each its best free place. Returns the winners' strengths."""
+    placed = [each for each in tracks if each not in contested and not each.tracker.state.misses]
+    hypotheses = {track: pending.hypotheses() for track, pending in contested.items()}
+    strengths = {}
+    for track in sorted(contested, key=lambda each: _rank(each, hypotheses[each]), reverse=True):
+        pending, most = contested[track], TAKEN if track.tracker.state.misses else SAME
+        for index, (pose, strength) in enumerate(hypotheses[track]):
+            iou, cover = _greatest_overlap(track, pose, placed)
+            hidden = iou > (TAKEN if cover > NESTED else most)
+            if not hidden and _is_within_gate(track, pose, elapsed):
+                pending.accept(index, covered=cover > COVERED)
                 placed.append(track)
                 strengths[track] = strength
                 break
         else:
-            if options[track]:
-                claim.refuse()
+            if hypotheses[track]:
+                pending.reject()
             else:
-                claim.proceed()
+                pending.proceed()
     return strengths
 
 
-def _crowding(track: Track, pose: Pose, placed: Sequence[Track]) -> tuple[float, float]:
-    """The greatest IoU with another's box, and the greatest share of it that one covers."""
-    crowding = cover = 0.0
+def _greatest_overlap(track: Track, pose: Pose, placed: Sequence[Track]) -> tuple[float, float]:
+    """The greatest IoU of `pose` with a placed box, and the greatest share that one covers."""
+    greatest = cover = 0.0
     x, y, width, height, _ = pose
     for other in placed:
         box = other.tracker.state.pose
         if 2 * abs(box.x - x) < box.width + width and 2 * abs(box.y - y) < box.height + height:
             iou = pose.overlap(box)
-            if not _belong_together(track, other, iou):
-                crowding, cover = max(crowding, iou), max(cover, _share_in(pose, box))
-    return crowding, cover
+            if not _may_overlap(track, other, iou):
+                greatest, cover = max(greatest, iou), max(cover, _share_in(pose, box))
+    return greatest, cover
 
 
 def _suppress(tracks: Sequence[Track], strengths: Mapping[Track, float]) -> None:
-    """Soft non-maximum suppression, as two boxes can be on one object well under `SAME`.
+    """Soft non-maximum suppression, as two boxes can be on one object at an IoU well under `SAME`.
 
-    The nearer they come to that, the more like itself the weaker must look to be believed.
+    The more they overlap, the more strength the weaker needs to stay `tracking`.
     """
     tracking = [each for each in tracks if each.tracker.state.tracking]
     tracking.sort(key=lambda each: strengths.get(each, 1.0))
@@ -87,60 +88,61 @@ def _suppress(tracks: Sequence[Track], strengths: Mapping[Track, float]) -> None
     for pair in neighbours(poses):
         weak, strong = sorted(pair)
         track, iou = tracking[weak], poses[weak].overlap(poses[strong])
-        if not _belong_together(track, tracking[strong], iou):
-            track.record.suppressed |= strengths.get(track, 1.0) < iou / SAME
+        if not _may_overlap(track, tracking[strong], iou):
+            track.info.suppressed |= strengths.get(track, 1.0) < iou / SAME
 
 
-def introduce(newcomers: Sequence[Track], tracks: Mapping[str, Track]) -> None:
-    """Note the targets that each box was given inside or around, such as a face's body.
+def resolve_overlaps(new: Sequence[Track], tracks: Mapping[str, Track]) -> None:
+    """Decide what it means that a `new` track's box overlaps another's.
 
-    A box much like an older target's is no companion of it, but takes its object; one that is
-    somewhat like it suppresses it for this frame.
+    A box inside another, such as a face in a body, is nested: both are followed. Otherwise, a box
+    that the caller set takes over an older track's object, or suppresses it if they overlap less.
     """
-    for track in newcomers:
-        pose, known = track.tracker.state.pose, track.record.companions
-        track.record.companions = {}
+    for track in new:
+        pose, nested_before = track.tracker.state.pose, track.info.nested
+        track.info.nested = {}
         for other in tracks.values():
             state = other.tracker.state
-            old = other.record.companions.pop(track.id, None) or other.id in known
+            was_nested = other.info.nested.pop(track.id, None) or other.id in nested_before
             if other is track or state.misses:
                 continue
             iou = pose.overlap(state.pose)
-            if _is_nested(pose, state.pose) and (iou <= SAME or old or other in newcomers):
-                track.record.companions[other.id] = iou
-            elif other not in newcomers and not track.record.detected:
-                other.record.suppressed |= iou > TAKEN
+            if _is_nested(pose, state.pose) and (iou <= SAME or was_nested or other in new):
+                track.info.nested[other.id] = iou
+            elif other not in new and not track.info.detected:
+                other.info.suppressed |= iou > TAKEN
                 if iou > SAME:
                     other.tracker.state = state.held(1, left=False)
 
 
-def separate_companions(tracks: Mapping[str, Track]) -> None:
-    """Those that have moved apart are two objects like any others."""
+def forget_parted(tracks: Mapping[str, Track]) -> None:
+    """Nested tracks that have moved apart become two objects like any others."""
     for track in tracks.values():
-        if companions := track.record.companions:
+        if nested := track.info.nested:
             pose = track.tracker.state.pose
-            track.record.companions = {
+            track.info.nested = {
                 name: iou
-                for name, iou in companions.items()
+                for name, iou in nested.items()
                 if name in tracks and pose.overlap(tracks[name].tracker.state.pose) > iou / 2
             }
 
 
-def _rank(track: Track, options: list[Option]) -> tuple[bool, bool, float]:
-    """One that stays where it was in sight goes before one that arrives, whatever their looks."""
-    if not options:
+def _rank(track: Track, hypotheses: list[Hypothesis]) -> tuple[bool, bool, float]:
+    """A track in sight that stays in its place outranks one that arrives, however strong."""
+    if not hypotheses:
         return False, False, 0.0
-    state, (pose, strength) = track.tracker.state, options[0]
+    state, (pose, strength) = track.tracker.state, hypotheses[0]
     stays = not state.misses and pose.overlap(state.pose) > 0
-    return stays, not track.record.absent, strength
+    return stays, not track.info.absent, strength
 
 
-def _belong_together(one: Track, other: Track, iou: float) -> bool:
-    given = one.record.companions.get(other.id) or other.record.companions.get(one.id)
-    return given is not None and iou <= max(given + LEEWAY, TAKEN)
+def _may_overlap(one: Track, other: Track, iou: float) -> bool:
+    at_first = one.info.nested.get(other.id) or other.info.nested.get(one.id)
+    return at_first is not None and iou <= max(at_first + LEEWAY, TAKEN)
 
 
 def _share_in(pose: Pose, other: Pose) -> float:
+    """The share of the first box's area that lies inside the other."""
     iou, area = pose.overlap(other), pose.width * pose.height
     return iou / (1 + iou) * (area + other.width * other.height) / area
 
@@ -149,7 +151,7 @@ def _is_nested(one: Pose, other: Pose) -> bool:
     return max(_share_in(one, other), _share_in(other, one)) > NESTED
 
 
-def _is_within_reach(track: Track, pose: Pose, elapsed: int) -> bool:
-    """Where a detector finds things, a match far away is more likely a newcomer."""
+def _is_within_gate(track: Track, pose: Pose, elapsed: int) -> bool:
+    """Where a detector starts tracks, a hidden one's distant match is more likely a new object."""
     away = track.tracker.state.misses
-    return not (track.record.detected and away) or track.surprise(pose, away + elapsed) < GATE
+    return not (track.info.detected and away) or track.distance(pose, away + elapsed) < GATE

@@ -16,7 +16,7 @@ from keepsight.pose import Pose
 PICTURE_BYTES = 320 * 240
 """The most that is kept of a frame's pixels."""
 
-_STEPS = np.linspace(-0.25, 0.25, 3)  # in boxes: the middle of a box is seldom background
+_STEPS = np.linspace(-0.25, 0.25, 3)  # in box sizes from the centre, which is seldom background
 _POINTS = np.array([(x * 0.7, y) for x in _STEPS for y in _STEPS])
 _FLOW_WINDOW = 7, 7
 _FLOW_LEVELS = 2
@@ -24,24 +24,30 @@ _FLOW_LEVELS = 2
 Picture = NDArray[np.uint8]
 
 
-class Moment(NamedTuple):
+class PastFrame(NamedTuple):
     seq: int
     size: Size
     poses: dict[str, Pose]
-    """Of the targets that were in sight."""
+    """Of the tracks that were in sight, by id."""
     picture: Picture | None
-    """Small and grey."""
+    """A small grey copy, for optical flow. None while no detections are expected."""
 
 
-class History(deque[Moment]):
-    def keep(self, moment: Moment, frames: int) -> None:
-        """Add the latest frame, and forget those more than `frames` before it."""
-        self.append(moment)
-        while self[0].seq < moment.seq - frames:
+class History(deque[PastFrame]):
+    """Oldest first. The last is the current frame."""
+
+    def keep(self, latest: PastFrame, frames: int) -> None:
+        """Add a frame, and forget those more than `frames` before it."""
+        self.append(latest)
+        while self[0].seq < latest.seq - frames:
             self.popleft()
 
-    def since(self, seq: int) -> list[Moment]:
-        """From the nearest frame to `seq`, which may itself have been skipped."""
+    def last_gap(self) -> int:
+        """How many frames the current one is after the one before, or 1 if that is forgotten."""
+        return self[-1].seq - self[-2].seq if len(self) > 1 else 1
+
+    def since(self, seq: int) -> list[PastFrame]:
+        """The frames from `seq` on, or from the nearest to it if that one was skipped."""
         nearest = min(range(len(self)), key=lambda index: abs(self[index].seq - seq))
         return list(self)[nearest:]
 
@@ -52,7 +58,7 @@ def picture_size(frame: Size) -> Size:
 
 
 def picture_of(pixels: Pixels) -> Picture:
-    """Every so many pixels of the green channel, which is the same in every order of colours.
+    """Every so many pixels of the green channel, which is in the same place in RGB and BGR.
 
     Filtering them would take several times as long, and carries boxes no better.
     """
@@ -66,16 +72,16 @@ def _step(frame: Size) -> int:
     return math.ceil(max(math.sqrt(math.prod(frame) / PICTURE_BYTES), max(frame) / PICTURE_BYTES))
 
 
-def carry(poses: Sequence[Pose], moments: Sequence[Moment]) -> list[Pose]:
-    """Move boxes from the first moment to the last, by the median optical flow inside each."""
+def carry(poses: Sequence[Pose], frames: Sequence[PastFrame]) -> list[Pose]:
+    """Move boxes from the first frame to the last, by the median optical flow inside each."""
     import cv2  # not worth its import time without a detector
 
     if not poses:
         return []
-    frame, boxes = moments[-1].size, np.array(poses)
-    scale = 1 / _step(frame)
+    size, boxes = frames[-1].size, np.array(poses)
+    scale = 1 / _step(size)
     centres, spread = boxes[:, :2] * scale, boxes[:, None, 2:4] * scale * _POINTS
-    pictures = [each.picture for each in moments if each.picture is not None and each.size == frame]
+    pictures = [each.picture for each in frames if each.picture is not None and each.size == size]
     for before, after in pairwise(pictures):
         points = (centres[:, None] + spread).astype(np.float32).reshape(-1, 2)
         moved, found, _ = cv2.calcOpticalFlowPyrLK(

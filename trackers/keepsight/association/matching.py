@@ -1,4 +1,4 @@
-"""Which detection is which target's: by overlap while it is in sight, else by course and looks."""
+"""Matches detections to tracks: by overlap for those in sight, else by motion and appearance."""
 
 import math
 from collections.abc import Sequence
@@ -9,149 +9,154 @@ from numpy.typing import NDArray
 
 from keepsight.association.assignment import Matrix, assign, overlaps
 from keepsight.association.exclusion import GATE, SAME
-from keepsight.association.history import Moment, carry
+from keepsight.association.history import PastFrame, carry
 from keepsight.association.track import Track
 from keepsight.detections import Detections
 from keepsight.errors import BoxError, DetectionsError
 from keepsight.geometry import Size, checked_box
 from keepsight.pose import Pose
-from keepsight.windows.view import Part
+from keepsight.windows.part import Part
 
-LEAST_OVERLAP = 0.3  # the IoU that a detection needs with a target in sight
-REPEAT = 0.7  # and over which two detections are of one object
-LEAST_RESEMBLANCE = 0.35  # that it needs with a hidden one, just where that was expected
-SURE_RESEMBLANCE = 0.8  # and that it needs at the gate, or anywhere beyond
-NO_RESEMBLANCE = 0.65  # what stands in for it with a paper's method, which has no such measure
-ON_COURSE = 0.2  # what a hidden target's course counts for, beside half the IoU of one in sight
-CANDIDATES = 3  # detections whose looks are compared with a target's, the nearest first
+LEAST_OVERLAP = 0.3  # the IoU that a detection needs with a track in sight
+REPEAT = 0.7  # the IoU over which two detections are of one object
+LEAST_RESEMBLANCE = 0.35  # what a detection needs with a hidden track, at its predicted place
+SURE_RESEMBLANCE = 0.8  # what it needs at the gate, or anywhere beyond
+NO_RESEMBLANCE = 0.65  # assumed for a paper's method, which cannot measure it
+MOTION_GAIN = 0.2  # added to a hidden track's gain, where one in sight adds half its IoU
+COMPARED = 3  # how many of the nearest detections have their appearance compared with a track's
 
 
-class Sighting(NamedTuple):
+class Detection(NamedTuple):
     pose: Pose
     score: float
     label: str | None
 
 
-def sightings_of(detections: Detections, then: Size, now: Size) -> list[Sighting]:
-    """The best first, and cut to the frame. Those with under a pixel inside it are left out."""
-    boxes, sightings = detections.boxes, []
+def detections_in_frame(run: Detections, then: Size, now: Size) -> list[Detection]:
+    """A run's detections, the best first, cut to the frame and scaled from its size `then`.
+
+    Those with under a pixel inside the frame are left out.
+    """
+    boxes, detections = run.boxes, []
     wider, taller = now.width / then.width, now.height / then.height
-    scores = detections.scores or [math.inf] * len(boxes)
-    for box, score, label in zip(
-        boxes, scores, detections.labels or [None] * len(boxes), strict=True
-    ):
+    scores = run.scores or [math.inf] * len(boxes)
+    for box, score, label in zip(boxes, scores, run.labels or [None] * len(boxes), strict=True):
         try:
             x, y, width, height = checked_box(box, then)
         except BoxError:
             continue
         pose = Pose((x + width / 2) * wider, (y + height / 2) * taller, width, height, 0.0)
-        sightings.append(Sighting(pose.enlarged(wider, taller), score, label))
+        detections.append(Detection(pose.enlarged(wider, taller), score, label))
     if any(box.width and box.height for box in boxes) and max(map(max, boxes)) <= 1:
         raise DetectionsError("detections must be in pixels, not fractions of the frame")
-    return sorted(sightings, key=lambda sighting: -sighting.score)
+    return sorted(detections, key=lambda detection: -detection.score)
 
 
 def match(
     tracks: Sequence[Track],
-    sightings: Sequence[Sighting],
-    moments: Sequence[Moment],
+    detections: Sequence[Detection],
+    history: Sequence[PastFrame],
     frame: Part,
-) -> tuple[dict[Track, Sighting], list[Sighting]]:
-    """Each target's detection, and those left over. All are moved on to the last of `moments`."""
-    matched: dict[Track, Sighting] = {}
-    then, taken = moments[0].poses, set()
-    if len(moments) > 1:
-        # A target that was in sight then and now knows best how its detection has moved.
+) -> tuple[dict[Track, Detection], list[Detection]]:
+    """Each track's detection, and those left over.
+
+    The detections describe the first frame of `history`, and are returned as of its last.
+    """
+    matched: dict[Track, Detection] = {}
+    then, taken = history[0].poses, set()
+    if len(history) > 1:
+        # A track in sight both then and now shows how its detection has moved since.
         seen = [each for each in tracks if each.id in then and not each.tracker.state.misses]
-        ious = overlaps([then[each.id] for each in seen], [each.pose for each in sightings])
-        for row, column in assign(_agreeing(seen, sightings) * (ious - SAME)):
-            track, sighting = seen[row], sightings[column]
-            pose = _moved(sighting.pose, then[track.id], track.tracker.state.pose)
-            matched[track] = sighting._replace(pose=pose)
+        ious = overlaps([then[each.id] for each in seen], [each.pose for each in detections])
+        for row, column in assign(_labels_agree(seen, detections) * (ious - SAME)):
+            track, detection = seen[row], detections[column]
+            pose = _moved(detection.pose, then[track.id], track.tracker.state.pose)
+            matched[track] = detection._replace(pose=pose)
             taken.add(column)
-        rest = [each for column, each in enumerate(sightings) if column not in taken]
-        poses = carry([each.pose for each in rest], moments)
-        sightings = [each._replace(pose=pose) for each, pose in zip(rest, poses, strict=True)]
-        sightings = [each for each in sightings if each.pose.share_inside(moments[-1].size) > 0.5]
+        rest = [each for column, each in enumerate(detections) if column not in taken]
+        poses = carry([each.pose for each in rest], history)
+        detections = [each._replace(pose=pose) for each, pose in zip(rest, poses, strict=True)]
+        detections = [each for each in detections if each.pose.share_inside(history[-1].size) > 0.5]
 
     for gains in (_near, _further_afield):
         waiting = [track for track in tracks if track not in matched]
-        if not (waiting and sightings):
+        if not (waiting and detections):
             break
-        pairs = assign(gains(waiting, sightings, frame))
-        matched |= {waiting[row]: sightings[column] for row, column in pairs}
+        pairs = assign(gains(waiting, detections, frame))
+        matched |= {waiting[row]: detections[column] for row, column in pairs}
         taken = {column for _, column in pairs}
-        sightings = [each for column, each in enumerate(sightings) if column not in taken]
-        sightings = distinct(sightings, list(matched.values()))
-    return matched, list(sightings)
+        detections = [each for column, each in enumerate(detections) if column not in taken]
+        detections = distinct(detections, list(matched.values()))
+    return matched, list(detections)
 
 
-def distinct(sightings: Sequence[Sighting], others: Sequence[Sighting]) -> list[Sighting]:
-    """Without second detections of the objects that `others` are on."""
-    ious = overlaps([each.pose for each in sightings], [each.pose for each in others])
+def distinct(detections: Sequence[Detection], others: Sequence[Detection]) -> list[Detection]:
+    """The detections that are not duplicates of one of `others`."""
+    ious = overlaps([each.pose for each in detections], [each.pose for each in others])
     repeats = {
         row
         for row, column in np.argwhere(ious > REPEAT).tolist()
-        if _agree(sightings[row].label, others[column].label)
+        if _agree(detections[row].label, others[column].label)
     }
-    return [each for row, each in enumerate(sightings) if row not in repeats]
+    return [each for row, each in enumerate(detections) if row not in repeats]
 
 
-def _near(tracks: Sequence[Track], sightings: Sequence[Sighting], frame: Part) -> Matrix:
-    """Targets in sight and hidden ones compete together, since a tracker may have changed objects.
+def _near(tracks: Sequence[Track], detections: Sequence[Detection], frame: Part) -> Matrix:
+    """The first round's gains, a row for each track.
 
-    Looks are compared only where overlap leaves a doubt.
+    Hidden tracks compete with those in sight, as one in sight may have slipped onto their object.
+    Appearance is compared only where overlap leaves a doubt.
     """
     states = [track.tracker.state for track in tracks]
-    hidden, agreeing = (
-        np.array([bool(each.misses) for each in states]),
-        _agreeing(tracks, sightings),
-    )
-    ious = overlaps([state.pose for state in states], [each.pose for each in sightings])
+    hidden = np.array([bool(each.misses) for each in states])
+    agreeing = _labels_agree(tracks, detections)
+    ious = overlaps([state.pose for state in states], [each.pose for each in detections])
     overlapping = agreeing & (ious > LEAST_OVERLAP) & ~hidden[:, None]
     gains: Matrix = ious * overlapping
     for row in np.flatnonzero(hidden).tolist():
-        gains[row] = _by_course(tracks[row], sightings, agreeing[row], frame, GATE)
-        gains[row, gains[row] > 0] += ON_COURSE
+        gains[row] = _by_motion(tracks[row], detections, agreeing[row], frame, GATE)
+        gains[row, gains[row] > 0] += MOTION_GAIN
     allowed = gains > 0
     contested = overlapping & (allowed.sum(0) + allowed.sum(1, keepdims=True) > 2)
     for row in np.flatnonzero(contested.any(1)).tolist():
-        nearest = np.argsort(-gains[row], kind="stable")[: min(contested[row].sum(), CANDIDATES)]
-        looks = np.array([_resemblance(tracks[row], sightings[i].pose, frame) for i in nearest])
+        nearest = np.argsort(-gains[row], kind="stable")[: min(contested[row].sum(), COMPARED)]
+        looks = np.array([_resemblance(tracks[row], detections[i].pose, frame) for i in nearest])
         gains[row] = 0
         gains[row, nearest] = np.maximum(looks - LEAST_RESEMBLANCE, 0) + ious[row, nearest] / 2
     return gains
 
 
-def _further_afield(tracks: Sequence[Track], sightings: Sequence[Sighting], frame: Part) -> Matrix:
-    """For a tracker that has slipped off its object, or a lost one that has left its course."""
+def _further_afield(
+    tracks: Sequence[Track], detections: Sequence[Detection], frame: Part
+) -> Matrix:
+    """The second round's, for tracks that have slipped off their objects or are far from them."""
     rows = [
-        _by_course(
-            each, sightings, agreeing, frame, math.inf if each.tracker.state.misses else GATE
+        _by_motion(
+            each, detections, agreeing, frame, math.inf if each.tracker.state.misses else GATE
         )
-        for each, agreeing in zip(tracks, _agreeing(tracks, sightings), strict=True)
+        for each, agreeing in zip(tracks, _labels_agree(tracks, detections), strict=True)
     ]
     return np.array(rows)
 
 
-def _by_course(
+def _by_motion(
     track: Track,
-    sightings: Sequence[Sighting],
+    detections: Sequence[Detection],
     agreeing: NDArray[np.bool_],
     frame: Part,
     gate: float,
 ) -> Matrix:
-    """The further from a target's course a detection is, the more it must look like it."""
-    gains, away = np.zeros(len(sightings)), track.tracker.state.misses
-    surprises = [
-        (track.surprise(sightings[column].pose, away), column)
+    """One track's gains. The further from its prediction, the more resemblance is needed."""
+    gains, away = np.zeros(len(detections)), track.tracker.state.misses
+    distances = [
+        (track.distance(detections[column].pose, away), column)
         for column in np.flatnonzero(agreeing).tolist()
     ]
-    for surprise, column in sorted(surprises)[:CANDIDATES]:
-        if surprise < gate:
-            doubt = min(surprise / GATE, 1.0) ** 2
+    for distance, column in sorted(distances)[:COMPARED]:
+        if distance < gate:
+            doubt = min(distance / GATE, 1.0) ** 2
             needed = LEAST_RESEMBLANCE + doubt * (SURE_RESEMBLANCE - LEAST_RESEMBLANCE)
-            gains[column] = _resemblance(track, sightings[column].pose, frame) - needed
+            gains[column] = _resemblance(track, detections[column].pose, frame) - needed
     return gains
 
 
@@ -160,14 +165,15 @@ def _resemblance(track: Track, pose: Pose, frame: Part) -> float:
     return model.resemblance(frame, pose) if model else NO_RESEMBLANCE
 
 
-def _agreeing(tracks: Sequence[Track], sightings: Sequence[Sighting]) -> NDArray[np.bool_]:
-    labels = [each.label for each in sightings]
+def _labels_agree(tracks: Sequence[Track], detections: Sequence[Detection]) -> NDArray[np.bool_]:
+    """Whether the labels of each track and each detection allow a match."""
+    labels = [each.label for each in detections]
     rows = {
         label: np.array([_agree(label, other) for other in labels], bool)
-        for label in {track.record.label for track in tracks}
+        for label in {track.info.label for track in tracks}
     }
-    agreeing = np.array([rows[track.record.label] for track in tracks], bool)
-    return agreeing.reshape(len(tracks), len(sightings))
+    agreeing = np.array([rows[track.info.label] for track in tracks], bool)
+    return agreeing.reshape(len(tracks), len(detections))
 
 
 def _agree(label: str | None, other: str | None) -> bool:

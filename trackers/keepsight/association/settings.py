@@ -18,7 +18,7 @@ class Settings(BaseModel):
     """The score that a detection needs to start a target. One under it can only confirm one."""
     max_unconfirmed: int = Field(2, ge=1, le=1000)
     """Runs of the detector in a row that may miss a target before it stops being `tracking`.
-    One that was detected only once stops at the first, and then ends."""
+    One that was detected only once stops at the first miss, and ends at this many."""
     keep_lost: int = Field(90, ge=0, le=100_000)
     """Frames for which a target that is not `tracking` can still come back under its id."""
     max_lateness: int = Field(MAX_LATENESS, ge=0, le=MAX_LATENESS)
@@ -26,7 +26,7 @@ class Settings(BaseModel):
 
 
 def split_settings(params: Mapping[str, object]) -> tuple[Settings, dict[str, object]]:
-    """The settings among a MultiTracker's parameters, and the rest, which are its trackers'."""
+    """Split a MultiTracker's parameters into these settings and its trackers' parameters."""
     own = {key: value for key, value in params.items() if key in Settings.model_fields}
     try:
         settings = Settings.model_validate(own)

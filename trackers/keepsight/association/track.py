@@ -1,4 +1,4 @@
-"""A target as one of several: its tracker, and what the scene knows about it."""
+"""One target among several: its tracker, its detection counts, and its motion model."""
 
 import math
 from dataclasses import dataclass, field
@@ -13,70 +13,86 @@ from keepsight.tracker import Tracker
 
 MAX_ID_LENGTH = 64
 
-COURSE_RATE = 0.08  # how fast the course follows each frame's movement
-COURSE_FRAMES = 60  # over which a hidden target is expected to keep to it, less and less
-WANDER = 0.25, 0.02  # in boxes: how far off its course it may be at once, and more each frame
-SPEED_ERROR = 0.4  # of the way that it is expected to have gone
+VELOCITY_RATE = 0.08  # the weight of each frame's movement in the mean velocity
+COASTING_FRAMES = 60  # the most frames' worth of movement that is predicted for a hidden track
+# Standard deviations of a prediction.
+BOX_NOISE = 0.25  # in box sizes, however recent the last match is
+DRIFT_NOISE = 0.02  # in box sizes, for each frame since then
+SPEED_NOISE = 0.4  # as a share of the predicted movement
+
+_Overlap = Annotated[float, Field(ge=0, le=2)]
 
 
 @dataclass(slots=True)
-class Record:
-    """The part of a track that a snapshot holds beside its tracker's."""
+class TrackInfo:
+    """What a snapshot holds of a track beside its tracker. An alias is a field's stored name."""
 
     detected: bool = False
-    """Whether detections started it, and so may end it."""
+    """Whether a detection started it. If not, the caller did, and it never ends by itself."""
     label: Annotated[str, Field(max_length=MAX_LABEL_LENGTH)] | None = None
     confirmations: Count = 0
     """Runs of the detector that saw it."""
     unconfirmed: Count = 0
-    """Runs since the last of those."""
+    """Runs of the detector since the last that saw it."""
     undetected: Count = 0
-    """Frames since then."""
+    """Frames since the detector last saw it."""
     absent: Count = 0
     """Frames since it was last reported as `tracking`."""
     suppressed: bool = False
-    """Whether, in this frame, it may be on the object of a target that it overlaps."""
-    course: tuple[Speed, Speed] = (0.0, 0.0)
-    """Its velocity over the last second or so, in frame widths and heights a frame."""
-    companions: dict[str, Annotated[float, Field(ge=0, le=2)]] = field(default_factory=dict)
-    """The IoU that it was given with each target that it has overlapped ever since."""
+    """Whether, in this frame, it may be on the object of a stronger track that it overlaps."""
+    velocity: Annotated[tuple[Speed, Speed], Field(alias="course")] = (0.0, 0.0)
+    """The mean over the last second or so, in frame widths and heights a frame."""
+    nested: Annotated[dict[str, _Overlap], Field(alias="companions")] = field(default_factory=dict)
+    """The ids of tracks that it started inside or around and still overlaps, with the IoU then."""
 
 
 @dataclass(slots=True, eq=False)
 class Track:
     id: str
     tracker: Tracker
-    record: Record
+    info: TrackInfo
 
-    def follow_course(self, last: Pose, frames: int) -> None:
-        """Note that it has come from `last` in so many frames."""
-        state, (across, down) = self.tracker.state, self.record.course
-        rate = min(max(COURSE_RATE * frames, 1 / max(state.hits, 1)), 1.0)
+    @property
+    def is_new(self) -> bool:
+        """Whether it was started or restarted on the current frame."""
+        state = self.tracker.state
+        return not (state.hits or state.misses)
+
+    @property
+    def is_just_set(self) -> bool:
+        """Whether the caller gave its box on the current frame."""
+        return self.is_new and not self.info.detected
+
+    def update_velocity(self, last: Pose, frames: int) -> None:
+        """Average in its movement from `last`, which took so many frames."""
+        state, (across, down) = self.tracker.state, self.info.velocity
+        rate = min(max(VELOCITY_RATE * frames, 1 / max(state.hits, 1)), 1.0)
         across += rate * ((state.pose.x - last.x) / state.frame.width / frames - across)
         down += rate * ((state.pose.y - last.y) / state.frame.height / frames - down)
-        self.record.course = min(max(across, -1.0), 1.0), min(max(down, -1.0), 1.0)
+        self.info.velocity = min(max(across, -1.0), 1.0), min(max(down, -1.0), 1.0)
 
-    def expected(self, frames: int) -> Pose:
-        """Where its course leads, so many frames after it was last seen."""
-        state, (across, down) = self.tracker.state, self.record.course
-        kept = COURSE_FRAMES * math.tanh(frames / COURSE_FRAMES)
+    def predict(self, frames: int) -> Pose:
+        """Where it should be so many frames after it was last seen, if it slows to a stop."""
+        state, (across, down) = self.tracker.state, self.info.velocity
+        coasted = COASTING_FRAMES * math.tanh(frames / COASTING_FRAMES)
         return state.pose.shifted(
-            across * state.frame.width * kept, down * state.frame.height * kept
+            across * state.frame.width * coasted, down * state.frame.height * coasted
         )
 
-    def surprise(self, pose: Pose, frames: int) -> float:
-        """How far a box is from the expected place and size, in standard deviations."""
-        last, expected = self.tracker.state.pose, self.expected(frames)
-        spread = math.sqrt(last.width * last.height) * (WANDER[0] + WANDER[1] * frames)
-        across = spread + SPEED_ERROR * abs(expected.x - last.x)
-        down = spread + SPEED_ERROR * abs(expected.y - last.y)
+    def distance(self, pose: Pose, frames: int) -> float:
+        """The Mahalanobis distance of a box from the predicted place and size."""
+        last, predicted = self.tracker.state.pose, self.predict(frames)
+        spread = math.sqrt(last.width * last.height) * (BOX_NOISE + DRIFT_NOISE * frames)
+        across = spread + SPEED_NOISE * abs(predicted.x - last.x)
+        down = spread + SPEED_NOISE * abs(predicted.y - last.y)
         return math.hypot(
-            (pose.x - expected.x) / across,
-            (pose.y - expected.y) / down,
-            math.log(pose.height / last.height) / WANDER[0],
-            math.log(pose.width / last.width) / WANDER[0] / 2,
+            (pose.x - predicted.x) / across,
+            (pose.y - predicted.y) / down,
+            math.log(pose.height / last.height) / BOX_NOISE,
+            math.log(pose.width / last.width) / BOX_NOISE / 2,
         )
 
 
 def counted(count: int, more: int = 1) -> int:
+    """The sum, held to the most that a snapshot can store."""
     return min(count + more, MAX_COUNT)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from keepsight.errors import SnapshotError
 from keepsight.geometry import Size
-from keepsight.model import Store
+from keepsight.model import StateArrays
 from keepsight.pose import Pose
 from keepsight.result import Status
 from keepsight.snapshots import container
@@ -20,9 +20,9 @@ from keepsight.target import OVERHANG, Count, Speed, TargetState, placed
 MAGIC = b"KSTR"
 MAX_SEED = 2**63 - 1
 
-_ROUNDING = 1e-6  # by which a pose that a kernel placed may pass a limit
+_ROUNDING = 1e-6  # how far a kernel's rounding may take a pose past a limit
 _Shape = Annotated[list[Annotated[int, Field(gt=0)]], Field(min_length=1, max_length=4)]
-_Layout = tuple[str, Literal["<f4", "<f8", "<u8", "|i1", "|u1"], _Shape]
+_ArrayHeader = tuple[str, Literal["<f4", "<f8", "<u8", "|i1", "|u1"], _Shape]
 
 
 @dataclass(slots=True)
@@ -63,16 +63,16 @@ class Header(BaseModel):
     seed: Annotated[int, Field(ge=0, le=MAX_SEED)]
     params: dict[str, JsonValue]
     track: StoredState
-    arrays: Annotated[list[_Layout], Field(max_length=64)]
+    arrays: Annotated[list[_ArrayHeader], Field(max_length=64)]
     """The name, little-endian dtype and shape of each array in the body, in order."""
 
 
-def layout(store: Store) -> list[Any]:
-    return [(name, a.values.dtype.str, list(a.values.shape)) for name, a in store.items()]
+def describe(arrays: StateArrays) -> list[Any]:
+    return [(name, a.values.dtype.str, list(a.values.shape)) for name, a in arrays.items()]
 
 
-def write(header: Header, store: Store) -> bytes:
-    return container.seal(MAGIC, header, b"".join(array.values.data for array in store.values()))
+def write(header: Header, arrays: StateArrays) -> bytes:
+    return container.seal(MAGIC, header, b"".join(array.values.data for array in arrays.values()))
 
 
 def read(data: bytes) -> tuple[Header, Contents]:
@@ -81,11 +81,11 @@ def read(data: bytes) -> tuple[Header, Contents]:
     return header, migrate(Contents(header.params, _split(header, body)), container.version(data))
 
 
-def fill(store: Store, contents: Contents) -> None:
+def fill(arrays: StateArrays, contents: Contents) -> None:
     """Copy a snapshot's arrays into a blank model's."""
-    if contents.arrays.keys() != store.keys():
+    if contents.arrays.keys() != arrays.keys():
         raise SnapshotError("snapshot's arrays do not have the names that its parameters give")
-    for name, (values, low, high) in store.items():
+    for name, (values, low, high) in arrays.items():
         if (stored := contents.arrays[name]) is None:
             continue
         if (stored.dtype, stored.shape) != (values.dtype, values.shape):

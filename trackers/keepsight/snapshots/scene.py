@@ -10,11 +10,11 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
-from keepsight.association.exclusion import introduce
-from keepsight.association.history import Moment, picture_size
+from keepsight.association.exclusion import resolve_overlaps
+from keepsight.association.history import PastFrame, picture_size
 from keepsight.association.scene import Scene
 from keepsight.association.settings import MAX_LATENESS
-from keepsight.association.track import MAX_ID_LENGTH, Record, Track
+from keepsight.association.track import MAX_ID_LENGTH, Track, TrackInfo
 from keepsight.errors import SnapshotError, TooManyTargetsError
 from keepsight.geometry import Size
 from keepsight.pose import Pose
@@ -24,7 +24,7 @@ from keepsight.tracker import restore
 MAGIC = b"KSMT"
 
 _HEADER_BYTES = 16384
-_TRACK_HEADER_BYTES = 32768  # with its place in each moment, and as many companions as can be
+_TRACK_HEADER_BYTES = 32768  # with its pose in each past frame, and the most nested tracks
 
 _Seq = Annotated[int, Field(ge=-1, lt=2**63)]
 _Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
@@ -34,7 +34,9 @@ _Length = Annotated[float, Field(ge=0.5, le=2**31)]
 
 
 @dataclass(frozen=True)
-class TrackerConfig:
+class StoredConfig:
+    """The arguments that the MultiTracker was made with."""
+
     tracker: str
     preset: str
     seed: int
@@ -45,11 +47,11 @@ class TrackerConfig:
 class _Header(BaseModel):
     """The names of its fields are those of the stored format."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, serialize_by_alias=True)
 
-    recipe: TrackerConfig
-    members: dict[_Id, tuple[Record, NonNegativeInt]]
-    """With the length of each one's snapshot."""
+    recipe: StoredConfig
+    members: dict[_Id, tuple[TrackInfo, NonNegativeInt]]
+    """The tracks, each with the length of its tracker's snapshot."""
     history: Annotated[
         list[
             tuple[
@@ -61,7 +63,7 @@ class _Header(BaseModel):
         ],
         Field(max_length=MAX_LATENESS + 1),
     ]
-    """Each moment, with whether it has a picture. The last is the current frame."""
+    """Each past frame's seq, size and poses, and whether it has a picture."""
     removed: list[_Id]
     next_id: Annotated[int, Field(ge=0, lt=2**62)]
     uses_detector: bool
@@ -72,20 +74,20 @@ class _Header(BaseModel):
 _COPIED = "removed", "next_id", "uses_detector", "newest_run", "last_run"
 
 
-def write(config: TrackerConfig, scene: Scene) -> bytes:
-    parts = {name: track.tracker.snapshot() for name, track in scene.tracks.items()}
-    history: list[Any] = [(*moment[:3], moment.picture is not None) for moment in scene.history]
+def write(config: StoredConfig, scene: Scene) -> bytes:
+    stored = {name: track.tracker.snapshot() for name, track in scene.tracks.items()}
+    history: list[Any] = [(*past[:3], past.picture is not None) for past in scene.history]
     header = _Header.model_construct(
         recipe=config,
-        members={name: (scene.tracks[name].record, len(part)) for name, part in parts.items()},
+        members={name: (scene.tracks[name].info, len(data)) for name, data in stored.items()},
         history=history,
         **{name: getattr(scene, name) for name in _COPIED},
     )
     pictures = [each.picture.data for each in scene.history if each.picture is not None]
-    return container.seal(MAGIC, header, b"".join([*parts.values(), *pictures]))
+    return container.seal(MAGIC, header, b"".join([*stored.values(), *pictures]))
 
 
-def read(data: bytes, max_targets: int | None) -> tuple[TrackerConfig, Scene]:
+def read(data: bytes, max_targets: int | None) -> tuple[StoredConfig, Scene]:
     most = _HEADER_BYTES + max_targets * _TRACK_HEADER_BYTES if max_targets else 2**32
     header, body = container.unseal(MAGIC, _Header, data, most)
     limit, config = max_targets or header.recipe.max_targets, header.recipe
@@ -102,12 +104,12 @@ def read(data: bytes, max_targets: int | None) -> tuple[TrackerConfig, Scene]:
     scene, stream = Scene(**{name: getattr(header, name) for name in _COPIED}), io.BytesIO(body)
     if header.history:
         scene.seq, scene.size = header.history[-1][0], Size(*header.history[-1][1])
-    for name, (record, length) in header.members.items():
-        scene.tracks[name] = Track(name, restore(stream.read(length)), record)
+    for name, (info, length) in header.members.items():
+        scene.tracks[name] = Track(name, restore(stream.read(length)), info)
     for (seq, size, poses, _), shape in zip(header.history, shapes, strict=True):
         picture = shape and np.frombuffer(stream.read(math.prod(shape)), np.uint8).reshape(shape)
         in_sight = {name: Pose(*pose) for name, pose in poses.items()}
-        scene.history.append(Moment(seq, Size(*size), in_sight, picture))
+        scene.history.append(PastFrame(seq, Size(*size), in_sight, picture))
     check_tracks(scene, config.tracker, config.preset)
     return config, scene
 
@@ -117,13 +119,14 @@ def of_trackers(snapshots: Mapping[str, bytes], seq: int, size: Size, max_target
     _check_count(len(snapshots), max_targets)
     scene = Scene(seq, size)
     for name, data in snapshots.items():
-        scene.add(Track(name, restore(data), Record()))
-    introduce(list(scene.tracks.values()), scene.tracks)
-    scene.history.append(Moment(seq, size, {}, None))
+        scene.add(Track(name, restore(data), TrackInfo()))
+    resolve_overlaps(list(scene.tracks.values()), scene.tracks)
+    scene.history.append(PastFrame(seq, size, {}, None))
     return scene
 
 
 def check_tracks(scene: Scene, name: str, preset: str) -> None:
+    """Refuse a scene whose trackers are not all of this kind, and on frames of its size."""
     for track in scene.tracks.values():
         tracker = track.tracker
         if (tracker.name, tracker.preset, tracker.frame_size) != (name, preset, scene.size):

@@ -1,0 +1,158 @@
+"""Track management: starting and removing the caller's tracks, and starting detected ones."""
+
+import math
+import reprlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from keepsight.association.exclusion import resolve_overlaps
+from keepsight.association.lifecycle import count_run
+from keepsight.association.matching import Detection, distinct, match
+from keepsight.association.scene import Scene
+from keepsight.association.track import MAX_ID_LENGTH, Track, TrackInfo
+from keepsight.errors import BoxError, ParameterError, TooManyTargetsError, UnknownTargetError
+from keepsight.native.arrays import Pixels
+from keepsight.tracker import Tracker
+from keepsight.windows.part import Part
+
+Changes = Mapping[str, Iterable[float] | None]
+"""A caller's `set`: a box for each target to add or restart, and None for each to remove."""
+
+Prepared = dict[str, Tracker | None]
+"""Changes that have been checked, with a tracker started on each box."""
+
+
+def checked_changes(changes: Changes | None) -> Changes:
+    if changes and not (isinstance(changes, Mapping) and all(map(_is_id, changes))):
+        raise ParameterError(
+            f"set must map ids, as text of 1 to {MAX_ID_LENGTH} characters, to boxes; "
+            f"not {reprlib.repr(changes)}"
+        )
+    return changes or {}
+
+
+@dataclass(slots=True)
+class TrackManager:
+    max_targets: int
+    new_tracker: Callable[[], Tracker]
+    room: int | None = None
+    """A lower limit for detections alone, which a server sets while it is short of memory."""
+
+    def prepare(self, scene: Scene, pixels: Pixels, changes: Changes) -> Prepared:
+        """Do all that can fail, without changing the scene."""
+        tracks = scene.tracks
+        for name, box in changes.items():
+            if box is None and name not in tracks and not scene.may_have_ended(name):
+                raise UnknownTargetError(
+                    f"cannot remove target {name!r}; the targets are {list(tracks)}"
+                )
+        count = sum(box is not None for box in changes.values())
+        count += sum(not (each.info.detected or each.id in changes) for each in tracks.values())
+        if count > self.max_targets:
+            raise TooManyTargetsError(f"{count} targets are over the limit of {self.max_targets}")
+        prepared: Prepared = {}
+        for name, box in changes.items():
+            try:
+                prepared[name] = None if box is None else self._started(pixels, box)
+            except BoxError as error:
+                raise BoxError(f"target {name!r}: {error}") from None
+        return prepared
+
+    def apply(self, scene: Scene, frame: Part, prepared: Prepared) -> None:
+        """Apply the caller's changes to a frame that has had its detections.
+
+        It reads only what a snapshot holds, so a later correction gives the same scene as changes
+        that came with the frame. The caller's boxes have first right to the detections: the tracks
+        that those started are withdrawn, and come back unless a box is on their object.
+        """
+        prepared = {name: new for name, new in prepared.items() if not _is_done(scene, name, new)}
+        if not prepared:
+            return
+        confirmed = {track: _detection_of(track) for track in scene.confirmed_now()}
+        for name, tracker in prepared.items():
+            if not tracker:
+                scene.remove(name)
+        withdrawn = {track: _detection_of(track) for track in scene.withdraw_new_detected()}
+        placed = self._place(scene, {name: each for name, each in prepared.items() if each})
+        if scene.last_run[0] != scene.seq:
+            return
+
+        # A track that has just been replaced, removed or hidden gives up its detection too.
+        free = withdrawn | {
+            track: detection
+            for track, detection in confirmed.items()
+            if scene.tracks.get(track.id) is not track or track.tracker.state.misses
+        }
+        matched, unmatched = match(placed, list(free.values()), [scene.history[-1]], frame)
+        for track in placed:
+            count_run(track, matched.get(track), new=True)
+        kept = (track for track, detection in withdrawn.items() if detection in unmatched)
+        self._admit(scene, ((track.tracker, track.info) for track in kept), confirmed)
+        scene.reserve(scene.removed)
+
+    def start_detected(
+        self, scene: Scene, pixels: Pixels, detections: list[Detection], matched: Collection[Track]
+    ) -> None:
+        """Start a track on each detection in turn, while there is room."""
+        self._admit(scene, self._started_on(pixels, detections), matched)
+
+    def _place(self, scene: Scene, trackers: Mapping[str, Tracker]) -> list[Track]:
+        """Add or restart the caller's tracks. At the limit, they evict detected ones."""
+        placed = []
+        for name, tracker in trackers.items():
+            old = scene.tracks[name].info if name in scene.tracks else TrackInfo()
+            placed.append(Track(name, tracker, TrackInfo(label=old.label, nested=old.nested)))
+            scene.add(placed[-1])
+        while len(scene.tracks) > self.max_targets and (spare := scene.eviction_order()):
+            scene.remove(spare[0].id)
+        resolve_overlaps([each for each in scene.tracks.values() if each.is_just_set], scene.tracks)
+        return placed
+
+    def _admit(
+        self, scene: Scene, new: Iterator[tuple[Tracker, TrackInfo]], matched: Collection[Track]
+    ) -> None:
+        """Number and add detected tracks. At the limit, they evict absent ones."""
+        limit = self.max_targets if self.room is None else min(self.room, self.max_targets)
+        absent = [each for each in scene.eviction_order() if each.info.absent]
+        spare = [each for each in absent if each not in matched]
+        while (len(scene.tracks) < limit or spare) and (started := next(new, None)):
+            if len(scene.tracks) >= limit:
+                scene.remove(spare.pop(0).id)
+            track = Track(scene.new_id(), *started)
+            scene.add(track)
+            resolve_overlaps([track], scene.tracks)
+
+    def _started_on(
+        self, pixels: Pixels, detections: list[Detection]
+    ) -> Iterator[tuple[Tracker, TrackInfo]]:
+        """Lazily, as there may be room for only a few of very many."""
+        while detections:
+            (x, y, width, height, _), _, label = detections[0]
+            detections = distinct(detections[1:], detections[:1])
+            try:
+                tracker = self._started(pixels, (x - width / 2, y - height / 2, width, height))
+            except BoxError:
+                continue  # under a pixel of it is still in the frame
+            yield tracker, TrackInfo(detected=True, label=label, confirmations=1)
+
+    def _started(self, pixels: Pixels, box: Iterable[float]) -> Tracker:
+        tracker = self.new_tracker()
+        tracker.init(pixels, box)
+        return tracker
+
+
+def _is_done(scene: Scene, name: str, new: Tracker | None) -> bool:
+    """Whether the scene already has this change, as it does when a correction is sent again."""
+    track = scene.tracks.get(name)
+    if not (track and new):
+        return not (track or new)
+    return track.is_just_set and track.tracker.state.pose == new.state.pose
+
+
+def _detection_of(track: Track) -> Detection:
+    """Detections are not kept, so a track stands in for the one that started or corrected it."""
+    return Detection(track.tracker.state.pose, math.inf, track.info.label)
+
+
+def _is_id(name: object) -> bool:
+    return isinstance(name, str) and 0 < len(name) <= MAX_ID_LENGTH
