@@ -50,3 +50,37 @@ def test_eval_scores_identities_as_it_does_the_saved_rows(keepsight):
     assert (report["mean"]["idf1"], report["mean"]["mota"]) == (1, 1)
     assert report["others"]["again"]["mean"] == pytest.approx(report["mean"], abs=0.005)
     assert "HOTA" in keepsight("eval . --param keep_lost=5").out
+
+
+def test_our_own_csv_is_read_back_as_detections(keepsight):
+    keepsight(f"{TRACK} -o ours.csv")
+    again = keepsight("track street --detections ours.csv --format mot")
+    assert again.err == ""
+    assert np.loadtxt(again.out.splitlines(), delimiter=",")[:, :6] == pytest.approx(
+        np.array(ROWS)[:, :6], abs=8
+    )
+
+
+def test_a_target_from_one_false_row_ends(keepsight):
+    Path("false.txt").write_text("1,-1,140,10,40,30,0.7,kite\n")
+    results = [*map(json.loads, keepsight("track street --detections false.txt").out.splitlines())]
+    assert results[0]["targets"][0]["label"] == "kite"
+    assert not any(result["targets"] for result in results[5:])
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        ("", "", "it has no boxes"),
+        ("frame,x1,y1,x2,y2\n", "", "it has no boxes"),
+        ("1,-1,41,41,30,60,0.4\n", "", "its best score is 0.4, and a target needs 0.5"),
+        ("1,-1,41,41,30,60,0.8\n", "--param start_score=0.9", "a target needs 0.9"),
+        ("1,-1,41,41,30,60,0.8\n", "--start 5", "rows are for frames 0 to 0"),
+    ],
+)
+def test_detections_that_start_no_target_are_explained(keepsight, text, options, cause):
+    Path("found.txt").write_text(text)
+    alone = keepsight(f"track street --detections found.txt --end 6 {options}")
+    boxed = keepsight(f"track street --detections found.txt --end 6 {options} --box 40,40,30,60")
+    assert (alone.status, alone.out, boxed.status) == (1, "", 0)
+    assert cause in alone.err == boxed.err

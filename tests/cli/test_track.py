@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from keepsight.evaluation.truth import read_truth
-from keepsight.media.output.render import VideoWriter
+from keepsight.formats.trajectories import read_truth
+from keepsight.media.output import VideoWriter
 from keepsight.media.sources import open_source
 from keepsight_service.protocol import parse_message
 from tests.support.clips import boxes_of, library_boxes

@@ -101,7 +101,7 @@ def track(
     ] = None,
     detections: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Start and correct targets from MOTChallenge's det.txt."),
+        Option(metavar="FILE", help="Start and correct targets from a detector's table."),
     ] = None,
     start: Annotated[
         int, Option(min=0, metavar="FRAME", help="The first frame to track, counted from 0.")

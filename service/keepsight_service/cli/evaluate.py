@@ -19,7 +19,7 @@ from keepsight.evaluation.results import read_results
 from keepsight.evaluation.runner import Run, run_one_pass
 from keepsight.evaluation.sequences import Sequence, find_folders, load_sequence, truth_files
 from keepsight.evaluation.status import good_frames_kept, wrongly_tracking
-from keepsight.media.sources import Frame
+from keepsight.media.base import Frame
 from keepsight_service.cli import identities, terminal
 from keepsight_service.cli.evaluate_tables import print_tables
 from keepsight_service.resources.workers import available_cores
@@ -41,12 +41,14 @@ def evaluate(
     as_json: bool,
 ) -> None:
     """`results` has other trackers' result files, by the name to give each tracker."""
-    sequences, crowds = _load(folder)
-    # Mistakes are told before the wait.
-    config.create_multi(1)
+    # All input is checked before the trackers are compiled and run, which takes a while.
+    sequences, crowds = _load(folder, config.create_multi(1).settings.start_score)
+    for crowd in crowds:
+        for warning in crowd.warnings:
+            terminal.complain(warning)
     if plots and not sequences:
         raise KeepsightError("--plots draws single targets' curves, and these folders have none")
-    # With both kinds of truth, other trackers' results are taken to be for the single targets.
+    # If there are both single targets and crowds, others' results are for the single targets.
     others = {
         name: read_results(name, path, sequences) for name, path in results.items() if sequences
     }
@@ -96,12 +98,12 @@ def evaluate(
             save_plots(means, plots)
 
 
-def _load(root: Path) -> tuple[list[Sequence], list[MotSequence]]:
+def _load(root: Path, start_score: float) -> tuple[list[Sequence], list[MotSequence]]:
     """A folder with detections is scored as a crowd, and by any `groundtruth` file as well."""
     sequences, crowds = [], []
     for name, folder in find_folders(root).items():
         if crowd := is_mot_folder(folder):
-            crowds.append(MotSequence.load(folder, name))
+            crowds.append(MotSequence.load(folder, name, start_score))
         if not crowd or truth_files(folder)[0].name.lower() != "gt.txt":
             sequences.append(load_sequence(folder, name))
     return sequences, crowds

@@ -16,7 +16,7 @@ from keepsight_service.cli import terminal
 from keepsight_service.sessions import TrackerConfig
 
 Scores = dict[str, list[IdentityScores]]
-"""By sequence, for each seed."""
+"""Each sequence's scores by its name, one for each seed."""
 
 _MAX_TARGETS = 1000
 
@@ -28,7 +28,7 @@ def run_all(
     jobs: int,
     stop: threading.Event,
 ) -> Scores:
-    """Of the sequences that were finished before `stop` was set."""
+    """The scores of the sequences that were finished before `stop` was set."""
 
     def run(sequence: MotSequence, advance: Callable[[], None]) -> list[IdentityScores]:
         scores = []

@@ -9,7 +9,7 @@ from keepsight import Box
 from keepsight_service.cli.options import parse_boxes
 
 Marks = dict[int, dict[str, Box]]
-"""By frame number, in order, the boxes that are set there, by their target's id."""
+"""The boxes to set on each frame, by the frame's number and then the target's id, in order."""
 
 _LONGEST_NAME = 64  # as in the protocol
 

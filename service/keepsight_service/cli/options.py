@@ -16,7 +16,8 @@ _MORE_OF_A_BOX = re.compile(r"[][(),;\s\d.@-]+")
 SourceArgument = Annotated[
     str,
     typer.Argument(
-        metavar="SOURCE", help="A video, a folder of images, a camera's index or a stream's URL."
+        metavar="SOURCE",
+        help="A video, a folder of images, a camera's index, a stream's URL, or - for stdin.",
     ),
 ]
 BoxOption = Annotated[
@@ -58,7 +59,7 @@ def join_boxes(arguments: list[str]) -> list[str]:
 def _continues(box: str, argument: str) -> bool:
     numbers, _, frame = f"{box.rpartition('=')[2]} {argument}".partition("@")
     fits = len(_NUMBER.findall(numbers)) <= 4 and len(frame.split()) <= 1
-    return fits and bool(_MORE_OF_A_BOX.fullmatch(argument))
+    return fits and argument != "-" and bool(_MORE_OF_A_BOX.fullmatch(argument))
 
 
 def parse_boxes(texts: list[str] | None) -> "list[Box]":

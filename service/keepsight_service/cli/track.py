@@ -5,19 +5,20 @@ import math
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from keepsight import Box, Detections, KeepsightError, Size, Window
-from keepsight.evaluation.mot import read_detections
+from keepsight import Box, KeepsightError, Size, Window
+from keepsight.formats.detections import DetectorRuns, detector_runs
+from keepsight.formats.rows import BoxRows, read_rows
 from keepsight.geometry import checked_box
 from keepsight.media.base import Frame, Source, TimedFrame
 from keepsight.media.live import Newest, reconnecting
-from keepsight.media.output.render import VideoWriter, check_video_name, draw
+from keepsight.media.output import VideoWriter, check_video_name, draw
 from keepsight.media.sources import open_source
 from keepsight_service.cli import terminal
 from keepsight_service.cli.engines import Answer, Engine, InProcess, OnServer
@@ -63,7 +64,8 @@ def track(
     ids = list(dict.fromkeys(name for boxes in marks.values() for name in boxes))
     form = choose_format(output, form, detecting=bool(detections))
     files = result_files(output, form, len(ids))
-    detected = read_detections(detections) if detections else {}
+    rows = read_rows(detections, mot=True) if detections else None
+    fit = partial(_fit_detections, rows, source, config, reading, needed=not marks)
     check_outputs([*files, render], [*source.files, *filter(None, [detections])])
     if render:
         check_video_name(render)
@@ -78,7 +80,7 @@ def track(
             if not server
             else OnServer(config, source, server, api_key, stack, announce)
         )
-        frames = _start(source, marks, detected, reading, engine, stop, stack)
+        frames, detected = _start(source, marks, fit, reading, engine, stop, stack)
         steps = _ahead(_track(source, frames, marks, detected, engine, stop), engine.depth)
         if (opening := next(steps, None)) is None:
             raise KeepsightError(f"{source.name} has no frame that decodes")
@@ -103,14 +105,15 @@ def track(
 def _start(
     source: Source,
     marks: Marks,
-    detected: Mapping[int, Detections],
+    fit_detections: Callable[[Size], DetectorRuns],
     reading: Reading,
     engine: Engine,
     stop: threading.Event,
     stack: ExitStack,
-) -> Iterator[TimedFrame]:
-    """The frames to track, once the engine is ready for them."""
-    # A camera does not wait for the kernels. A file's mistakes are told before that wait.
+) -> tuple[Iterator[TimedFrame], DetectorRuns]:
+    """The frames to track and their detections, once the engine is ready for them."""
+    # Preparing may take a while. A camera is opened afterwards, so that its first frame is fresh.
+    # A recording is opened first, so that a mistake is reported without that wait.
     if prepared := source.live:
         engine.prepare()
     frames = reconnecting(
@@ -120,22 +123,58 @@ def _start(
         stop=stop,
         report=terminal.complain,
     )
-    if (first := next(frames, None)) is None:
-        raise no_such_frame(source, reading.start)
+    with ExitStack() as on_error:
+        on_error.enter_context(closing(frames))
+        opening, size = _read_to_first_picture(source, frames, reading.start)
+        _check_marks(source, marks, opening[0].number, size)
+        detected = fit_detections(size)
+        on_error.pop_all()
     rest: Iterable[TimedFrame]
     if source.live and reading.mode == "latest":
-        needed = [*marks, *detected, *([] if reading.end is None else [reading.end])]
-        later = sorted({number for number in needed if number > first.number})
+        needed = {*marks, *detected.recorded, *([] if reading.end is None else [reading.end])}
+        later = [number for number in needed if number > opening[-1].number]
         rest = stack.enter_context(Newest(frames, later, stop))
     else:
         rest = stack.enter_context(closing(frames))
-    if not first.damaged:
-        pixels = first.read()
-        first = first._replace(read=lambda: pixels)
-        _check_marks(source, marks, first.number, Size(pixels.shape[1], pixels.shape[0]))
     if not prepared:
         engine.prepare()
-    return _until(reading.end, itertools.chain([first], rest))
+    return _until(reading.end, itertools.chain(opening, rest)), detected
+
+
+def _read_to_first_picture(
+    source: Source, frames: Iterator[TimedFrame], start: int
+) -> tuple[list[TimedFrame], Size]:
+    """Any damaged frames and the first sound one, whose pixels are kept; and its size."""
+    damaged: list[TimedFrame] = []
+    for frame in frames:
+        if not frame.damaged:
+            pixels = frame.read()
+            kept = frame._replace(read=pixels.view)
+            return [*damaged, kept], Size(pixels.shape[1], pixels.shape[0])
+        damaged.append(frame)
+    raise damaged_frame(source, damaged[0].number) if damaged else no_such_frame(source, start)
+
+
+def _fit_detections(
+    rows: BoxRows | None,
+    source: Source,
+    config: TrackerConfig,
+    reading: Reading,
+    size: Size,
+    *,
+    needed: bool,
+) -> DetectorRuns:
+    """Detections that start no target are an error if they are `needed`, for want of a --box."""
+    if rows is None:
+        return DetectorRuns({})
+    start_score = config.create_multi(1).settings.start_score
+    runs = detector_runs(rows, source, size, start_score, terminal.complain)
+    if reason := runs.why_no_target(start_score, reading.start, reading.end):
+        message = f"{rows.path} starts no target: {reason}"
+        if needed:
+            raise KeepsightError(message)
+        terminal.complain(message)
+    return runs
 
 
 def _check_marks(source: Source, marks: Marks, first: int, size: Size) -> None:
@@ -144,7 +183,7 @@ def _check_marks(source: Source, marks: Marks, first: int, size: Size) -> None:
         for box in boxes.values():
             checked_box(box, size)
     last = max(marks, default=first)
-    # The estimate is quick, and only a doubt is worth an exact count.
+    # An exact count may decode the whole video, so the estimate is tried first.
     if (
         last > first
         and last >= (source.estimate_count() or math.inf)
@@ -165,7 +204,7 @@ def _track(
     source: Source,
     frames: Iterable[TimedFrame],
     marks: Marks,
-    detected: Mapping[int, Detections],
+    detected: DetectorRuns,
     engine: Engine,
     stop: threading.Event,
 ) -> Iterator[_Tracked]:
@@ -185,8 +224,9 @@ def _track(
             while waiting and waiting[0] <= frame.number:
                 boxes |= marks[waiting.popleft()]
             pixels = frame.read()
-            if begun := begun or bool(boxes) or frame.number in detected:
-                answer = engine.step(frame, pixels, boxes, detected.get(frame.number))
+            detections = detected.at(frame.number)
+            if begun := begun or bool(boxes) or detections is not None:
+                answer = engine.step(frame, pixels, boxes, detections)
             else:
                 answer = partial(_without_targets, frame, pixels)
             yield (last := _Tracked(frame, pixels, answer))
@@ -198,7 +238,10 @@ def _track(
 
 
 def _ahead(steps: Iterator[_Tracked], depth: int) -> Iterator[_Tracked]:
-    """Keeps so many under way. A source's error comes after the frames before it."""
+    """Begin `depth` steps before giving out the first, so that a server is never left idle.
+
+    If the source fails, the steps that were begun are given out before the error is raised.
+    """
     begun: deque[_Tracked] = deque()
     try:
         for step in steps:
@@ -223,7 +266,7 @@ def _without_targets(frame: TimedFrame, pixels: Frame) -> FrameResult:
 
 
 class _Render:
-    """The frames of `--render` from `first` on, each at its own time. It closes with `stack`."""
+    """Writes `--render`'s video from the frame `first` on. The file closes with `stack`."""
 
     def __init__(self, path: Path, source: Source, first: TimedFrame, stack: ExitStack) -> None:
         self._fps = source.fps

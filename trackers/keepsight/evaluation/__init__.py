@@ -1,1 +1,1 @@
-"""Measuring trackers: sequences with ground truth, OTB's metrics and plots, a generated scene."""
+"""Measuring trackers: sequences with ground truth, OTB's metrics and plots, generated clips."""

@@ -6,15 +6,13 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from keepsight.geometry import Box, Size
-
-Frame = NDArray[np.uint8]
+from keepsight.media.base import Frame
 
 
 class Walker(NamedTuple):
-    """It is at `box` in the frame `start`, and moves by `velocity` pixels a frame from then on."""
+    """An object that appears at `box` in the frame `start`, and moves `velocity` pixels a frame."""
 
     id: int
     box: Box
@@ -27,14 +25,14 @@ class Walker(NamedTuple):
 
 
 class Crowd:
-    """Each walker has a pattern of its own, and hides those before it."""
+    """Draws walkers, each with its own pattern. One hides those before it in the list."""
 
     def __init__(self, size: tuple[int, int] = (320, 240)) -> None:
         self.size = Size(*size)
         self._background = _pattern(0, self.size, (size[0] // 16, size[1] // 16)) // 4 + 96
 
     def draw(self, walkers: Sequence[Walker], number: int) -> tuple[Frame, dict[int, Box]]:
-        """A frame, and the part in it of each walker that is at least half inside."""
+        """The frame `number`, and the visible box of each walker that is at least half in it."""
         frame, truth = self._background.copy(), {}
         for walker in walkers:
             x, y, width, height = map(int, walker.box_at(number))
@@ -48,7 +46,7 @@ class Crowd:
         return frame, truth
 
     def passers_by(self, every: int = 40) -> Iterator[tuple[Frame, dict[int, Box]]]:
-        """Frames without end, in which someone enters from a side `every` so many."""
+        """Frames without end, in which a walker enters from a side once in `every` frames."""
         (width, height), rng = self.size, np.random.default_rng(0)
         walkers: list[Walker] = []
         for number in itertools.count():

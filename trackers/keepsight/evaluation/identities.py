@@ -34,7 +34,7 @@ class _Frame(NamedTuple):
 
 
 def score_identities(truth: Sequence[Boxes], results: Sequence[Boxes]) -> IdentityScores:
-    """Both have an entry for each frame."""
+    """`truth` and `results` each have an entry for every frame."""
     objects, ids = _numbered(truth), _numbered(results)
     frames = [
         _Frame(one, other, box_overlaps(list(true.values()), list(found.values())))
@@ -67,7 +67,7 @@ def _numbered(frames: Sequence[Boxes]) -> list[NDArray[np.intp]]:
 
 
 def _identified(frames: list[_Frame], lives: list[NDArray[np.intp]]) -> float:
-    """Boxes found, when each object may have only one id for all its life."""
+    """IDF1's true positives: the boxes found, if each object is paired with one id for good."""
     together = np.zeros((len(lives[0]), len(lives[1])))
     for objects, ids, ious in frames:
         together[np.ix_(objects, ids)] += ious >= MATCH
@@ -75,7 +75,7 @@ def _identified(frames: list[_Frame], lives: list[NDArray[np.intp]]) -> float:
 
 
 def _clear(frames: list[_Frame]) -> tuple[int, int]:
-    """Matches and switches. A pair from the frame before stands for as long as it overlaps."""
+    """MOTA's matches and id switches. An object keeps its last id while their boxes overlap."""
     matches = switches = 0
     latest: dict[int, int] = {}
     current: dict[int, int] = {}

@@ -1,16 +1,14 @@
-"""MOTChallenge's files and folders. Their frames and pixels count from 1, and ours from 0."""
+"""A sequence with ground truth and detections for many objects, scored as MOTChallenge does."""
 
-import csv
-import math
-import reprlib
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
-from keepsight import Box, Detections, KeepsightError, MultiTracker, Status
+from keepsight import Detections, MultiTracker, Size, Status
 from keepsight.association.assignment import assign
+from keepsight.association.settings import Settings
 from keepsight.evaluation.identities import (
     MATCH,
     Boxes,
@@ -18,54 +16,72 @@ from keepsight.evaluation.identities import (
     box_overlaps,
     score_identities,
 )
-from keepsight.evaluation.table import read_table
-from keepsight.media.sources import Frame, Source, open_source
+from keepsight.formats.detections import detector_runs
+from keepsight.formats.rows import read_rows
+from keepsight.formats.tracks import TrueObject, read_tracks, read_true_objects
+from keepsight.media.base import Frame, Source
+from keepsight.media.sources import open_source
 
-_DISTRACTORS = {2, 7, 8, 12}  # classes: on a vehicle, static, distractor and reflection
-
-
-class _Row(NamedTuple):
-    id: int
-    box: Box
-    score: float
-    """In ground truth, 0 for an object that does not count."""
-    kind: int
-    """Its class, in ground truth since MOT16."""
+# The classes of MOT16, MOT17 and MOT20. Older files have none, or -1.
+_PEDESTRIAN = {"1", "-1", ""}
+_DISTRACTORS = {"2", "7", "8", "12"}  # a rider, a static person, a likeness, a reflection
+_VEHICLE = "6"  # without a motor, such as a pram; it is a distractor since MOT20
+_DEFAULT_START_SCORE = Settings().start_score
 
 
 @dataclass(frozen=True)
 class MotSequence:
+    """`truth` has an entry for each frame, and `detections` for each that the detector ran on.
+
+    Attributes:
+        warnings: What may be wrong with the detections.
+        distractors: The classes on which a tracker's box counts neither way.
+    """
+
     name: str
     source: Source
     truth: list[Boxes]
     detections: dict[int, Detections]
-    _rows: Mapping[int, list[_Row]]
+    warnings: list[str]
+    objects: list[list[TrueObject]]
+    distractors: set[str]
 
     @classmethod
-    def load(cls, folder: Path, name: str) -> Self:
-        source, path = open_source(folder), _file(folder, "gt")
-        rows, frames = _read(path), source.count() or 0
-        _check_length(path, rows, frames)
-        truth = [_boxes(path, (row for row in rows[seq] if row.score)) for seq in range(frames)]
-        detections = read_detections(_file(folder, "det"))
-        _check_length(_file(folder, "det"), detections, frames)
-        return cls(name, source, truth, detections, rows)
+    def load(cls, folder: Path, name: str, start_score: float = _DEFAULT_START_SCORE) -> Self:
+        source = open_source(folder)
+        frames = source.count() or 0
+        objects = read_true_objects(_file(folder, "gt"), frames)
+        distractors = _distractors(folder.resolve().name, objects)
+        truth: list[Boxes] = [
+            {
+                each.id: each.box
+                for each in frame
+                if each.counted and (each.label in _PEDESTRIAN or not distractors)
+            }
+            for frame in objects
+        ]
+        warnings: list[str] = []
+        rows, shape = read_rows(_file(folder, "det"), mot=True), next(iter(source)).shape
+        runs = detector_runs(rows, source, Size(shape[1], shape[0]), start_score, warnings.append)
+        if reason := runs.why_no_target(start_score, 0, frames - 1):
+            warnings.append(f"{rows.path} starts no target: {reason}")
+        detections = {seq: run for seq in range(frames) if (run := runs.at(seq)) is not None}
+        return cls(name, source, truth, detections, warnings, objects, distractors)
 
-    def read_results(self, path: Path) -> list[Boxes]:
+    def read_results(self, path: Path) -> Sequence[Boxes]:
         """From a file, or from the one with this sequence's name in a folder."""
-        path = path / f"{Path(self.name).name}.txt" if path.is_dir() else path
-        _check_length(path, rows := _read(path), len(self.truth))
-        return [_boxes(path, rows[seq]) for seq in range(len(self.truth))]
+        if path.is_dir():
+            path = path / f"{Path(self.name).name}.txt"
+            path = next(filter(Path.exists, [path, path.with_suffix(".csv")]), path)
+        return read_tracks(path, len(self.truth))
 
     def score(self, results: Sequence[Boxes]) -> IdentityScores:
-        """A box on a distractor, such as a reflection, counts neither way."""
         counted = []
-        for seq, boxes in enumerate(results):
-            rows, names = self._rows[seq], list(boxes)
-            if any(row.kind in _DISTRACTORS for row in rows):
-                ious = box_overlaps([row.box for row in rows], list(boxes.values()))
-                pairs = assign(ious * (ious >= MATCH))
-                excused = {names[j] for i, j in pairs if rows[i].kind in _DISTRACTORS}
+        for objects, boxes in zip(self.objects, results, strict=True):
+            if any(each.label in self.distractors for each in objects):
+                ious = box_overlaps([each.box for each in objects], list(boxes.values()))
+                pairs, ids = assign(ious * (ious >= MATCH)), list(boxes)
+                excused = {ids[j] for i, j in pairs if objects[i].label in self.distractors}
                 boxes = {name: box for name, box in boxes.items() if name not in excused}
             counted.append(boxes)
         return score_identities(self.truth, counted)
@@ -73,19 +89,6 @@ class MotSequence:
 
 def is_mot_folder(folder: Path) -> bool:
     return _file(folder, "gt").is_file() and _file(folder, "det").is_file()
-
-
-def read_detections(path: Path) -> dict[int, Detections]:
-    """By frame number, for the frames that have rows. A score of −1 throughout means none."""
-    rows, detections = _read(path), {}
-    scored = any(row.score != -1 for each in rows.values() for row in each)
-    for seq, each in sorted(rows.items()):
-        try:
-            scores = [row.score for row in each] if scored else None
-            detections[seq] = Detections([row.box for row in each], scores)
-        except KeepsightError as error:
-            raise KeepsightError(f"{path}, frame {seq + 1}: {error}") from None
-    return detections
 
 
 def follow(
@@ -102,48 +105,13 @@ def _file(folder: Path, kind: str) -> Path:
     return nested if nested.is_file() else folder / f"{kind}.txt"
 
 
-def _read(path: Path) -> defaultdict[int, list[_Row]]:
-    try:
-        columns, table = read_table(path.read_text("utf-8-sig", errors="replace"))
-    except (ValueError, csv.Error) as error:
-        raise KeepsightError(f"cannot read {path}: {error}") from None
-    if columns and (columns.box != [2, 3, 4, 5] or columns.to_box([1, 2, 7, 9])[2:] != [7, 9]):
-        raise KeepsightError(f"{path} must have the columns frame, id, x, y, width, height, score")
-    rows = defaultdict(list)
-    for line, cells in table:
-        while cells and not cells[-1]:
-            cells.pop()
-        if not cells:
-            continue
-        try:
-            values = [float(cell.replace(",", ".")) for cell in cells]
-            frame, name, x, y, width, height, score = [*values, -1][:7]
-            sound = all(map(math.isfinite, values)) and min(width, height) >= 0 and len(values) < 11
-        except ValueError:
-            sound = False
-        if not sound:
-            raise KeepsightError(
-                f"{path}, line {line}: {reprlib.repr(','.join(cells))} is not MOTChallenge's "
-                "frame, id, x, y, width, height, score"
-            )
-        if frame < 1 or not frame.is_integer():
-            raise KeepsightError(f"{path}, line {line}: frames count from 1, so not {frame:g}")
-        kind = int(values[7]) if len(values) == 9 else 1
-        rows[int(frame) - 1].append(_Row(int(name), Box(x - 1, y - 1, width, height), score, kind))
-    sides = [side for each in rows.values() for row in each for side in row.box[2:]]
-    if sides and 0 < max(sides) <= 1:
-        raise KeepsightError(f"{path} has boxes that are fractions of the frame; give pixels")
-    return rows
+def _distractors(folder_name: str, objects: list[list[TrueObject]]) -> set[str]:
+    """TrackEval's for the benchmark, or none if the classes are the user's own.
 
-
-def _boxes(path: Path, rows: Iterable[_Row]) -> Boxes:
-    boxes: dict[Hashable, Box] = {}
-    for row in rows:
-        if boxes.setdefault(row.id, row.box) is not row.box:
-            raise KeepsightError(f"{path} has the id {row.id} twice in one frame")
-    return boxes
-
-
-def _check_length(path: Path, frames: Iterable[int], count: int) -> None:
-    if (last := max(frames, default=-1)) >= count:
-        raise KeepsightError(f"{path} has rows for frame {last + 1}, but there are {count} frames")
+    MOTChallenge counts only pedestrians, so a file that counts another class is not one of its.
+    """
+    benchmark = re.match(r"MOT(16|17|20)-", folder_name)
+    counted = {each.label for frame in objects for each in frame if each.counted}
+    if not benchmark and counted - _PEDESTRIAN:
+        return set()
+    return _DISTRACTORS if benchmark and benchmark[1] != "20" else _DISTRACTORS | {_VEHICLE}

@@ -10,7 +10,7 @@ from keepsight.errors import KeepsightError
 from keepsight.evaluation.metrics import overlaps
 from keepsight.evaluation.runner import Run, first_annotated
 from keepsight.evaluation.sequences import Sequence
-from keepsight.evaluation.truth import Trajectory, read_trajectories
+from keepsight.formats.trajectories import Trajectory, read_trajectories
 from keepsight.media.images.folders import list_files
 from keepsight.result import Status
 
@@ -25,15 +25,15 @@ def read_results(tracker: str, path: Path, sequences: list[Sequence]) -> list[Ru
         raise KeepsightError(f"{path} is one file; give a folder with a file for each sequence")
     runs = []
     for sequence in sequences:
-        read = cache(partial(read_trajectories, frames=sequence.first + len(sequence), gaps=True))
+        read = cache(partial(read_trajectories, frames=sequence.first + len(sequence)))
         for target in sequence.truths:
             file = _find_file(path, sequence, target) if path.is_dir() else path
-            runs.append(_run(tracker, sequence, target, file, list(read(file).values())))
+            runs.append(_run(tracker, sequence, target, file, read(file)))
     return runs
 
 
 def _find_file(folder: Path, sequence: Sequence, target: str) -> Path:
-    """`Jogging-1.txt` or else `Jogging.txt`, or as OTB's and GOT-10k's toolkits name them."""
+    """The target's own file, or else its sequence's, named as by us, OTB or GOT-10k."""
     places = [folder / Path(sequence.name).parent, folder / sequence.name, folder]
     for name in (target, sequence.name):
         words = map(re.escape, re.split(r"[-._]", Path(name).name))
@@ -46,7 +46,7 @@ def _find_file(folder: Path, sequence: Sequence, target: str) -> Path:
 
 
 def _run(tracker: str, sequence: Sequence, target: str, file: Path, found: list[Trajectory]) -> Run:
-    """Of a file's targets, the one that starts on this target's first box."""
+    """A file may hold several ids. The run is that of the one that starts on `target`."""
     truth = sequence.truths[target]
     start = first_annotated(truth)
     length = len(truth) - start
@@ -64,7 +64,7 @@ def _run(tracker: str, sequence: Sequence, target: str, file: Path, found: list[
     boxes, tracking = chosen.boxes[-length:].copy(), chosen.tracking[-length:].copy()
     if len(candidates) > 1 and not max(fits):
         boxes[:], tracking[:] = np.nan, False  # of several targets, none is this one
-    # The first row repeats the box that the tracker was given, which shows a one-based file.
+    # The first row repeats the true box. If it is a pixel right and down, the file is one-based.
     if np.allclose(boxes[0, :2] - 1, truth[start, :2], atol=0.499, rtol=0):
         boxes[:, :2] -= 1
     boxes[0], tracking[0] = truth[start], True

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from keepsight.errors import BoxError
 from keepsight.evaluation.metrics import Floats, Score, overlaps, score
-from keepsight.evaluation.truth import Boxes
+from keepsight.formats.columns import Boxes
 from keepsight.geometry import Box
-from keepsight.media.sources import Frame
+from keepsight.media.base import Frame
 from keepsight.result import Result, Status
 
 

@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from keepsight.errors import KeepsightError
-from keepsight.evaluation.truth import Boxes, read_truth
+from keepsight.formats.columns import Boxes
+from keepsight.formats.trajectories import read_truth
+from keepsight.media.base import Frame, Source
 from keepsight.media.images.folders import natural_order
-from keepsight.media.sources import Frame, Source, open_source
+from keepsight.media.sources import open_source
 
 # OTB's download holds more frames than it annotates in these, by folder name and row count.
 # The value is the number of frames before the first row.
@@ -60,7 +62,7 @@ def find_sequences(root: Path) -> list[Sequence]:
 
 
 def find_folders(root: Path) -> dict[str, Path]:
-    """Those of `find_sequences`, by name."""
+    """The folders of the sequences that `find_sequences` loads, by the sequence's name."""
     if not root.is_dir():
         raise KeepsightError(f"{root} is not a folder; give a sequence's folder, or one above it")
     if truth_files(root):
@@ -83,7 +85,7 @@ def load_sequence(folder: Path, name: str | None = None) -> Sequence:
 
 
 def truth_files(folder: Path) -> list[Path]:
-    """Those called `groundtruth`, or failing them MOTChallenge's `gt.txt`."""
+    """The files called `groundtruth`, or if there are none, MOTChallenge's `gt.txt`."""
     files = sorted(filter(is_truth_file, folder.iterdir()), key=natural_order)
     named = [path for path in files if path.name.lower() != "gt.txt"]
     return named or files or [path for path in [folder / "gt" / "gt.txt"] if path.is_file()]
@@ -121,7 +123,7 @@ def annotate(source: Source, files: list[Path], name: str) -> Sequence:
 def _name_targets(
     name: str, files: list[tuple[Path, dict[str, Boxes]]]
 ) -> Iterator[tuple[str, Path, Boxes]]:
-    """Among several, a target's name ends in its file's number, in its id there, or in both."""
+    """A lone target has the sequence's name. Others add their file's number, their id or both."""
     for number, (path, targets) in enumerate(files, 1):
         stem = f"{name}-{number}" if len(files) > 1 else name
         # MOTChallenge lists objects that never count, such as reflections.

@@ -7,12 +7,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from keepsight.evaluation.truth import Boxes
+from keepsight.formats.columns import Boxes
+from keepsight.media.base import Frame
 
-Frame = NDArray[np.uint8]
 Flags = NDArray[np.bool_]
 
-GONE_FROM, BACK_FROM = 5, 10  # the frames, wholly outside and wholly inside again, that first count
+GONE_FROM = 5  # frames that a tracker has, to notice that its target is wholly outside
+BACK_FROM = 10  # and to find it, once it is wholly inside again
 
 
 class Exit(NamedTuple):
@@ -28,7 +29,7 @@ class Exit(NamedTuple):
 
 
 def plan_exit(truth: Boxes, share: float = 0.5) -> Exit | None:
-    """The line lies a `share` of the way from the first box to the furthest sideways travel."""
+    """Crop at a `share` of the target's furthest sideways travel. `None` if it stays in place."""
     left, right = truth[:, 0], truth[:, 0] + truth[:, 2]
     rightwards, leftwards = np.nanmax(left) - right[0], left[0] - np.nanmin(right)
     if max(rightwards, leftwards) <= 0:

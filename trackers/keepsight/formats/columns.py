@@ -1,29 +1,37 @@
 """What the names in the header of a file of boxes mean."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
-ToBox = Callable[[Sequence[float]], list[float]]
-"""From a row's values to x, y, width and height."""
+import numpy as np
+from numpy.typing import NDArray
+
+Boxes = NDArray[np.float64]
+"""N×4: x, y, width and height. A row of NaN stands for no box."""
+
+ToBoxes = Callable[[NDArray[np.float64]], Boxes]
 
 
-def from_corners(values: Sequence[float]) -> list[float]:
-    left, top, right, bottom = values
-    return [left, top, right - left, bottom - top]
+def from_size(values: NDArray[np.float64]) -> Boxes:
+    return values
 
 
-def from_centre(values: Sequence[float]) -> list[float]:
-    x, y, width, height = values
-    return [x - width / 2, y - height / 2, width, height]
+def from_corners(values: NDArray[np.float64]) -> Boxes:
+    return np.hstack([values[:, :2], values[:, 2:] - values[:, :2]])
 
 
-def from_polygon(values: Sequence[float]) -> list[float]:
-    xs, ys = values[0::2], values[1::2]
-    return from_corners([min(xs), min(ys), max(xs), max(ys)])
+def from_centre(values: NDArray[np.float64]) -> Boxes:
+    return np.hstack([values[:, :2] - values[:, 2:] / 2, values[:, 2:]])
 
 
-# Each column's spellings, in lower case and without punctuation, the most telling first.
+def from_polygon(values: NDArray[np.float64]) -> Boxes:
+    points = values.reshape(-1, 4, 2)
+    return from_corners(np.hstack([points.min(axis=1), points.max(axis=1)]))
+
+
+# The names that each column goes by, in lower case and without punctuation. If a header has
+# several of them, the one that comes first here is read.
 _SPELLINGS = {
     "left": "left xmin minx xtl tlx xleft leftx topleftx xtopleft",
     "top": "top ymin miny ytl tly ytop topy toplefty ytopleft",
@@ -34,10 +42,18 @@ _SPELLINGS = {
     "width": "w width",
     "height": "h height",
     "seq": "seq",
-    "frame": "frame framenumber framenum frameno framenr frameid frameindex frameidx imageid",
+    "frame": "frame framenumber framenum frameno framenr frameid frameindex frameidx framecount "
+    "imageid imageindex imgid",
     "time": "time timestamp seconds t",
     "file": "filename file filepath framename imagename image imagefile imagepath path img",
     "id": "trackid trackerid objectid targetid objid track id",
+    "score": "score confidence conf confidencescore confscore detectionscore detscore detconf "
+    "detectionconfidence probability prob scores",
+    "percent": "score% confidence% conf% scorepct confidencepct scorepercent confidencepercent",
+    "label": "classname labelname categoryname label class category cls classlabel objectclass "
+    "classid categoryid labelid clsid classindex classidx labels",
+    "name": "name",
+    "counted": "mark flag consider notignored",
     "absent": "outside isoutside absent isabsent outofview outofframe lost",
     "present": "visible isvisible present ispresent inview exist exists",
     "status": "status",
@@ -47,11 +63,14 @@ _MEANINGS = {
     for meaning, spellings in _SPELLINGS.items()
     for rank, spelling in enumerate(spellings.split())
 }
-_DECORATION = re.compile(r"^(bounding_? ?box|bbox|box|bb)|[^a-z](px|pixels?|s)\W*$|px$|[^a-z0-9%]")
+# What is left out of a name: a prefix such as `bbox_`, a unit such as `(px)`, and punctuation.
+_DECORATION = re.compile(
+    r"^(bounding_? ?box|bbox|box|bb)|[^a-z](px|pixels?|s)\W*$|px$|norm(ali[sz]ed)?|[^a-z0-9%]"
+)
 
-# The first that a header has is taken. Corners come before a size, as exports that have both give
-# the image's size.
-_LAYOUTS: list[tuple[str, ToBox]] = [
+# The first layout that a header has is taken. Corners come before a size, because in an export
+# that has both, the size is the image's.
+_LAYOUTS: list[tuple[str, ToBoxes]] = [
     ("x1 y1 x2 y2 x3 y3 x4 y4", from_polygon),
     ("x0 y0 x1 y1 x2 y2 x3 y3", from_polygon),
     ("left top right bottom", from_corners),
@@ -59,42 +78,44 @@ _LAYOUTS: list[tuple[str, ToBox]] = [
     ("x1 y1 x2 y2", from_corners),
     ("x y x2 y2", from_corners),
     ("x y right bottom", from_corners),
-    ("left top width height", list),
-    ("x y width height", list),
-    ("x0 y0 width height", list),
-    ("x1 y1 width height", list),
+    ("left top width height", from_size),
+    ("x y width height", from_size),
+    ("x0 y0 width height", from_size),
+    ("x1 y1 width height", from_size),
     ("cx cy width height", from_centre),
 ]
-_GEOMETRY = {name for names, _ in _LAYOUTS for name in names.split()}
+_GEOMETRY = {name for layout, _ in _LAYOUTS for name in layout.split()}
 
 
 class Columns(NamedTuple):
     """Where a row has each thing.
 
     Attributes:
-        box: The places of the values that `to_box` takes.
-        others: The places of `seq`, `frame`, `time`, `file`, `id`, `absent`, `present` and
-            `status`, of those that there are.
-        length: The number of columns.
+        names: The header's cells.
+        layout: The meanings of the box's columns, such as "x y width height".
+        box: The places of those columns, whose values `to_boxes` takes.
+        others: The places of the other columns that are understood, by their meaning.
     """
 
+    names: list[str]
+    layout: str
     box: list[int]
-    to_box: ToBox
+    to_boxes: ToBoxes
     others: dict[str, int]
-    length: int
 
 
 def read_header(cells: list[str]) -> Columns | None:
     """`None` unless the cells name a whole box."""
     places = _places(cells)
     others = {name: found[0] for name, found in places.items() if name not in _GEOMETRY}
-    for names, to_box in _LAYOUTS:
-        if all(name in places for name in names.split()):
-            for name in names.split():
+    for layout, to_boxes in _LAYOUTS:
+        if all(name in places for name in layout.split()):
+            for name in layout.split():
                 if len(places[name]) > 1:
                     both = " and ".join(repr(cells[place]) for place in places[name][:2])
                     raise ValueError(f"the header has both {both}; rename the one that is no box")
-            return Columns([places[name][0] for name in names.split()], to_box, others, len(cells))
+            box = [places[name][0] for name in layout.split()]
+            return Columns(cells, layout, box, to_boxes, others)
     return None
 
 

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis.extra.numpy import arrays
 
 from keepsight import KeepsightError
-from keepsight.evaluation.rows import read_records
-from keepsight.evaluation.truth import read_truth
+from keepsight.formats.headerless import box_cells
+from keepsight.formats.table import Row
+from keepsight.formats.trajectories import read_truth
 
 BOXES = [[10, 20.5, 30, 40], [11, 21, 31, 41]]
 
@@ -94,9 +95,9 @@ def test_a_target_may_be_absent_at_first(read, text):
 def test_a_vot_mask_gives_the_box_around_it(mask):
     runs = [len(list(run)) for _, run in itertools.groupby([False, *mask.ravel()])]
     runs[0] -= 1
-    (record,) = read_records("m100,200,7,5," + ",".join(map(str, runs)))
+    _, cells = box_cells(Row(1, ["m100", "200", "7", "5", *map(str, runs)]))
     x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
-    assert record.box == [100 + x, 200 + y, width, height]
+    assert list(map(int, cells)) == [100 + x, 200 + y, width, height]
 
 
 def test_corners_on_the_frame_s_edge_are_not_taken_for_motchallenge_s_rows(read):
@@ -110,6 +111,13 @@ def test_ids_are_targets_that_are_absent_where_they_have_no_row(tmp_path):
     np.testing.assert_equal(lefts, {"a": [1, 2, np.nan], "b": [np.nan, np.nan, 5]})
     with pytest.raises(KeepsightError, match="counted from 0 or from 1"):
         read_truth(path, 4)
+
+
+@pytest.mark.parametrize("one", ["1", "1.0", '"1,0"', "1.000000000000000000e+00"])
+def test_a_whole_id_is_the_same_however_it_is_written(tmp_path, one):
+    path = tmp_path / "groundtruth.csv"
+    path.write_text(f"seq,id,x,y,w,h\n0,{one},1,1,9,9\n1,1,2,2,9,9\n0,1.5,5,5,9,9\n")
+    assert list(read_truth(path, 2)) == ["1", "1.5"]
 
 
 def test_otb_files_are_one_based(read):
@@ -137,12 +145,20 @@ def test_otb_files_are_one_based(read):
         ("n,x,y,w,h\n1,2,3,4,5,6\n", "line 2.*more values than the header"),
         ("frame,x,y,w,h\n0,1,2,3,4\n0,5,6,7,8\n", "lines 2 and 3 are for the same frame"),
         ("frame,x,y,w,h\n0,1,2,3,4\n1,1,2,3,4\n3,1,2,3,4\n", "frame 2 has no row"),
-        ("frame,x,y,w,h\n0,1,2,3,4\n?,1,2,3,4\n", "line 3 has '.' for its frame"),
+        ("frame,x,y,w,h\n0,1,2,3,4\n?,1,2,3,4\n", "line 3, column 'frame', has '.' where a frame"),
         ("x,y,w,h,outside\n1,2,3,4,maybe\n", "'maybe' where 0 or 1 belongs"),
         ("1,10,20,40,20,40,60,10,60\n", "has 9 values"),
         ("m1,2,3,4,x\n", "not a VOT mask"),
-        ("x,y,w,h\n1,,3,4\n", "line 2.*an empty cell in its box"),
-        ("1,2,3,4\n7,,2,3,4\n", "line 2.*an empty cell in its box"),
+        ("x,y,w,h\n1,,3,4\n", "line 2, column 'y', has an empty cell"),
+        ("1,2,3,4\n7,,2,3,4\n", "line 2 has 5 values"),
+        ("1,2,3,4\n1,n/a,3,4\n", "line 2, column 2, has 'n/a'"),
+        ("1,2,3,4\n1,2,inf,4\n", "line 2, column 3, has 'inf'"),
+        ("1,2,3,4\n1,2,3,1e999\n", "line 2, column 4, has '1e999'"),
+        ("1,2,3,2,3,4,nan,4\n", "line 1, column 7, has 'nan'"),
+        ("left,top,w,h\n1,2,3,4\nNaN,2,3,4\n", "line 3, column 'left', has 'NaN'"),
+        ("1,1,5,5,9,9,1,1,1\n2,1,5,5,9,9,n/a,1,1\n", "line 2, column 7, has 'n/a'"),
+        ("1,1,5,5,9,9,1,1,1\n2,1,5,5\n", "line 2 has 4 values"),
+        ('{"seq": 0, "box": [1, 2, 3, 4]}\n', "this is JSON"),
         ("just words\n", "no line is a box"),
     ],
 )
