@@ -11,6 +11,9 @@ class Background:
     def __init__(self) -> None:
         self._tasks: dict[Hashable, asyncio.Task[Any]] = {}
 
+    def start(self, job: Coroutine[Any, Any, object]) -> None:
+        self.once(object(), lambda: job)
+
     def once(self, key: Hashable, job: Callable[[], Coroutine[Any, Any, T]]) -> asyncio.Task[T]:
         """Start a job, unless one is running under that key."""
 
@@ -31,7 +34,7 @@ class Background:
 
 
 async def cancel(task: asyncio.Task[Any]) -> None:
-    """For a task that uses Redis, where a cancellation can be lost in a command that just ends."""
+    """Cancel until it ends. redis-py can swallow a cancellation that comes as a command ends."""
     while not task.done():
         task.cancel()
         await asyncio.wait([task], timeout=0.1)

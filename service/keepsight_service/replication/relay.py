@@ -14,27 +14,28 @@ from typing import cast
 
 from keepsight_service.protocol import FrameResult, ServiceError, parse_message, to_json
 from keepsight_service.replication.background import Background, cancel
+from keepsight_service.replication.checkpoints import CheckpointStore
 from keepsight_service.replication.scripts import CHANNEL
-from keepsight_service.replication.store import Store
 from keepsight_service.sessions.feeds import HEAD_START_SECONDS, Feed, results_from
-from keepsight_service.sessions.registry import Entry, session_not_found
+from keepsight_service.sessions.registry import LiveSession, session_not_found
 
 ASK_SECONDS = 1.0
 
-_LEASE_ASKS = 3
+_SENDING_ASKS = 3  # an owner goes on sending for the time of so many asks
 _FAILED_ASKS = 5  # then the watchers are told, as another replica may serve them better
-_LAST_RESULTS_SECONDS = 0.1  # which come from the owner, and so may follow the news of the end
+_LAST_RESULTS_SECONDS = 0.1  # the owner's last results may arrive after the news of the end
 _MAX_UNSENT = 1024
 
 
 class Relay:
     def __init__(
-        self, store: Store, entries: Mapping[str, Entry], feeds: Mapping[str, Feed]
+        self, store: CheckpointStore, live: Mapping[str, LiveSession], feeds: Mapping[str, Feed]
     ) -> None:
         self._store = store
-        self._entries = entries
+        self._live = live
         self._feeds = feeds
-        self._leases: dict[str, dict[str, float]] = {}  # when each ends, by session and replica
+        # For each session, the replicas that get its results, and until when.
+        self._listeners: dict[str, dict[str, float]] = {}
         self._unsent: deque[tuple[str, FrameResult, list[str]]] = deque(maxlen=_MAX_UNSENT)
         self._jobs = Background()
 
@@ -46,27 +47,28 @@ class Relay:
         await self._jobs.finish()
 
     def forward(self, session_id: str, result: FrameResult) -> None:
-        if replicas := self._leases.get(session_id):
+        if replicas := self._listeners.get(session_id):
             self._send(session_id, [result], replicas)
 
     def hear(self, kind: str, session_id: str, details: str) -> None:
         if kind == "watch":
             replica, _, seq = details.partition(" ")
-            self._grant(session_id, replica, int(seq) if seq else None)
+            if live := self._live.get(session_id):
+                self._jobs.start(self._add_listener(live, replica, int(seq) if seq else None))
         elif feed := self._feeds.get(session_id):
             if kind == "result":
                 feed.offer(cast(FrameResult, parse_message(details)))
             elif kind == "claimed":
-                key = session_id, monotonic()  # an ask under way may have gone to the old owner
-                self._jobs.once(key, lambda: self._ask_new_owner(session_id, feed))
+                self._jobs.start(self._ask_new_owner(session_id, feed))
             elif kind == "closed":
                 loop = asyncio.get_running_loop()
                 loop.call_later(_LAST_RESULTS_SECONDS, feed.end, session_not_found())
 
-    def _grant(self, session_id: str, replica: str, seq: int | None) -> None:
-        self._leases.setdefault(session_id, {})[replica] = monotonic() + _LEASE_ASKS * ASK_SECONDS
-        if entry := self._entries.get(session_id):
-            self._send(session_id, results_from(entry.session.results, seq), [replica])
+    async def _add_listener(self, live: LiveSession, replica: str, seq: int | None) -> None:
+        async with live.lock:
+            until = monotonic() + _SENDING_ASKS * ASK_SECONDS
+            self._listeners.setdefault(live.id, {})[replica] = until
+            self._send(live.id, results_from(live.session.results, seq), [replica])
 
     def _send(self, session_id: str, results: list[FrameResult], replicas: Iterable[str]) -> None:
         self._unsent.extend([(session_id, result, list(replicas)) for result in results])
@@ -80,14 +82,14 @@ class Relay:
                 session_id, result, replicas = self._unsent.popleft()
                 message = f"result {session_id} {to_json(result)}"
                 messages += [(CHANNEL + replica, message) for replica in replicas]
-            await self._store.link.publish(messages)
+            await self._store.connection.publish(messages)
 
     async def _keep_asking(self) -> None:
         failures = 0
         while True:
             await asyncio.sleep(ASK_SECONDS)
-            self._drop_expired_leases()
-            remote = {name: feed for name, feed in self._feeds.items() if name not in self._entries}
+            self._drop_silent_listeners()
+            remote = {name: feed for name, feed in self._feeds.items() if name not in self._live}
             try:
                 await self._ask(remote)
                 failures = 0
@@ -107,13 +109,13 @@ class Relay:
 
     def _end(self, feeds: Mapping[str, Feed], reason: ServiceError) -> None:
         for name, feed in feeds.items():
-            if name not in self._entries:  # it may have come here meanwhile
+            if name not in self._live:  # it may have come here meanwhile
                 feed.end(reason)
 
-    def _drop_expired_leases(self) -> None:
+    def _drop_silent_listeners(self) -> None:
         now = monotonic()
-        self._leases = {
-            session_id: live
-            for session_id, leases in self._leases.items()
-            if (live := {replica: end for replica, end in leases.items() if end > now})
+        self._listeners = {
+            session_id: current
+            for session_id, listeners in self._listeners.items()
+            if (current := {replica: until for replica, until in listeners.items() if until > now})
         }

@@ -4,23 +4,32 @@ A session is a hash:
 
     data, seq   Its snapshot, and the frame that it is as of. Absent until one has been stored.
     owner       The replica that has it, or "" if the last one has let it go.
-    epoch       Raised by every claim. A write with an older one is refused, which fences a stale
-                owner out.
+    epoch       Raised by every takeover. A write with an older epoch is refused, so a former
+                owner cannot overwrite its successor.
     saves       How many saves other replicas have asked for and got.
     refusals    How many saves Redis has had no room for.
 
 A closed session has empty `data`, and an epoch above any owner's.
 
 Each replica listens on a channel of its own for "release ID", "save ID" and "close ID", and on one
-that all share for "closed ID", "claimed ID", and "dropped ID", which answers "close". For watchers,
-"watch ID REPLICA SEQ" goes to a session's owner, and "result ID JSON" comes back.
+that all share for "closed ID", "claimed ID" after a takeover, and "dropped ID", which answers
+"close". For watchers, "watch ID REPLICA SEQ" goes to a session's owner, and "result ID JSON" comes
+back. A replica that does not listen is dead, unless it keeps up a key that says it is unsubscribed.
 
-Every script takes the session's key, and as its first arguments the replica and the session's id.
+A session's scripts take its key, and as their first arguments the replica and the session's id.
 """
 
 KEY = "keepsight:session:"
+HEARTBEAT_KEY = "keepsight:heartbeat"
+UNSUBSCRIBED_KEY = "keepsight:unsubscribed:"
 CHANNEL = "keepsight:replica:"
 EVERY_REPLICA = CHANNEL + "all"
+
+# A full Redis lets a script write once it has deleted something. The key outlasts two heartbeats.
+MARK_UNSUBSCRIBED = """
+redis.call('DEL', KEYS[1])
+redis.call('SET', KEYS[1], 1, 'PX', 3000)
+"""
 
 _COMMON = f"""
 local key, replica, id = KEYS[1], ARGV[1], ARGV[2]
@@ -38,7 +47,11 @@ local function set_even_if_full(...)
   redis.call('HSET', key, ...)
 end
 
--- Whether the owner is listening.
+local function owner_is_unsubscribed()
+  return redis.call('EXISTS', '{UNSUBSCRIBED_KEY}' .. owner) == 1
+end
+
+-- Returns whether the owner is listening.
 local function tell_owner(request, ...)
   return redis.call('PUBLISH', '{CHANNEL}' .. owner, table.concat({{request, id, ...}}, ' ')) > 0
 end
@@ -74,21 +87,23 @@ return {'owned', tonumber(ARGV[6])}
 """
 )
 
-# Returns the length of the session's snapshot, or -1 if there is no such session.
+# Returns the length of the session's snapshot, or "closed" or "unknown".
 MEASURE = (
     _COMMON
     + """
-if closed or epoch < 0 then return -1 end
+if closed then return 'closed' end
+if epoch < 0 then return 'unknown' end
 return size
 """
 )
 
 # Argument: the last seq that this replica's watchers have, or "".
-# Returns "missing", "told", or "unheard" if no other replica is there to answer.
+# Returns "told", "unheard" if no other replica is there to answer, "closed" or "unknown".
 WATCH = (
     _COMMON
     + """
-if closed or epoch < 0 then return 'missing' end
+if closed then return 'closed' end
+if epoch < 0 then return 'unknown' end
 return elsewhere and tell_owner('watch', replica, ARGV[3]) and 'told' or 'unheard'
 """
 )
@@ -106,6 +121,7 @@ if elsewhere and not (request == 'save' and saves_seen >= 0 and saves ~= saves_s
   if refusals_seen >= 0 and refusals ~= refusals_seen then return {'unsaved'} end
   if overdue and size == 0 then return {'unsaved'} end
   if not overdue and tell_owner(request) then return {'wait', epoch, saves, refusals} end
+  if owner_is_unsubscribed() then return {'unsaved'} end
 end
 if size == 0 then return {'missing'} end
 if request == 'release' then
@@ -119,7 +135,7 @@ return {'found', epoch, redis.call('HGET', key, 'data')}
 # Arguments: the lifetime in ms, and why: "asked" for a session that must be in Redis, "held" for
 # one that this replica holds, "again" for one that Redis may have forgotten is closed, or the
 # epoch of an owner that has seen it expire.
-# Returns "missing", "closed", or for another replica's session "told" or "unheard".
+# Returns "missing" or "closed"; for another replica's session "told", or "unheard" if it is dead.
 CLOSE = (
     _COMMON
     + f"""
@@ -131,6 +147,6 @@ set_even_if_full('epoch', '9007199254740991', 'owner', '', 'data', '')
 redis.call('PEXPIRE', key, ARGV[3])
 if why ~= 'again' or epoch >= 0 then redis.call('PUBLISH', '{EVERY_REPLICA}', 'closed ' .. id) end
 if not elsewhere then return 'closed' end
-return tell_owner('close') and 'told' or 'unheard'
+return (tell_owner('close') or owner_is_unsubscribed()) and 'told' or 'unheard'
 """
 )

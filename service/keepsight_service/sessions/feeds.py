@@ -90,5 +90,5 @@ class Feed:
 
 def results_from(results: Iterable[FrameResult], seq: int | None) -> list[FrameResult]:
     """Those that a feed at `seq` may lack. One that has had none starts with the last."""
-    kept = list(results)  # at once, as a worker may be adding one
+    kept = list(results)
     return kept[-1:] if seq is None else [result for result in kept if result.seq >= seq]

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from keepsight import Box
+from keepsight.media.images.decoding import PixelLimitError
 from keepsight_service.protocol import (
     Code,
     Envelope,
     FrameResult,
+    Header,
     Resumed,
     ServiceError,
     SessionInfo,
@@ -32,16 +34,19 @@ EndStream = Callable[[ServiceError], None]
 
 
 @dataclass(eq=False)
-class Entry:
-    """A live session. Whoever uses it, or ends it or its stream, holds `lock`."""
+class LiveSession:
+    """A session that this process holds.
+
+    A worker thread changes `session` while `lock` is held. So whoever reads more of it than its
+    last result, or ends it or its stream, must hold the lock too.
+    """
 
     id: str
     session: Session
     memory: Claim
-    account: Account = field(default_factory=Account)
-    reading: costs.ReadingCosts = field(default_factory=costs.ReadingCosts)
-    frame_seconds: float = 0
+    frame_seconds: float
     """A moving average of the CPU time that its frames take."""
+    account: Account = field(default_factory=Account)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     last_frame_at: float = field(default_factory=monotonic)
     end_stream: EndStream | None = None
@@ -49,10 +54,10 @@ class Entry:
 
     @property
     def label(self) -> str:
-        """For logs. The whole id would let their reader use the session."""
+        """Its name in logs. Anyone who read the whole id could use the session."""
         return self.id[:8]
 
-    def check_live(self) -> None:
+    def check_open(self) -> None:
         if self.ended:
             raise ServiceError(self.ended.code, self.ended.detail)
 
@@ -62,6 +67,9 @@ def session_not_found(why: str = "it was closed, expired, or never existed") -> 
 
 
 CLOSED = session_not_found("it was closed")
+_ABANDONED = ServiceError(Code.SHUTTING_DOWN, "this server stopped in the middle of a frame")
+
+Entry = LiveSession
 
 
 class Registry:
@@ -75,7 +83,8 @@ class Registry:
         max_sessions: int,
         idle_seconds: float,
     ) -> None:
-        self.entries: dict[str, Entry] = {}
+        self.live: dict[str, LiveSession] = {}
+        self.entries = self.live
         self.feeds: dict[str, Feed] = {}
         self._resources = resources
         self._limits = limits
@@ -92,11 +101,11 @@ class Registry:
 
     async def open(
         self, envelope: Envelope, boxes: Sequence[Box], config: TrackerConfig, received: float
-    ) -> Entry:
+    ) -> LiveSession:
         header, limits = envelope.header, self._limits
         targets = costs.opening_targets(header, len(boxes), limits)
         cost = costs.opening_cost(envelope, targets, config, limits)
-        costs.check_frame_fits(envelope, cost, self._resources)
+        self._check_frame_fits(envelope, cost)
         return await self._add(
             lambda: Session.open(
                 envelope.payload, boxes, config, header=header, limits=limits, received=received
@@ -105,50 +114,50 @@ class Registry:
             costs.opening_bytes(header, targets),
         )
 
-    async def restore(self, data: bytes | memoryview) -> Entry:
+    async def restore(self, data: bytes | memoryview) -> LiveSession:
         cost = costs.restoring_cost(len(data))
         return await self._add(lambda: restore_session(data, self._limits), cost, len(data))
 
-    async def get(self, session_id: str) -> Entry:
-        if entry := self.entries.get(session_id):
-            return entry
+    async def get(self, session_id: str) -> LiveSession:
+        if live := self.live.get(session_id):
+            return live
         raise session_not_found()
 
     async def describe(self, session_id: str) -> SessionInfo:
-        entry = await self.get(session_id)
-        async with entry.lock:
-            entry.check_live()
-            return entry.session.describe(session_id)
+        live = await self.get(session_id)
+        async with live.lock:
+            live.check_open()
+            return live.session.describe(session_id)
 
     async def snapshot(self, session_id: str) -> bytes:
-        entry = await self.get(session_id)
-        async with entry.lock:
-            entry.check_live()
-            return await self._snapshot(entry)
+        live = await self.get(session_id)
+        async with live.lock:
+            live.check_open()
+            return await take_snapshot(live, self._resources)
 
     async def step(
-        self, entry: Entry, envelope: Envelope, received: float, dropped: Sequence[int] = ()
+        self, live: LiveSession, envelope: Envelope, received: float, dropped: Sequence[int] = ()
     ) -> FrameResult:
-        async with entry.lock:
-            entry.check_live()
-            entry.last_frame_at = monotonic()
-            result = await self._step(entry, envelope, received, dropped)
-            if feed := self.feeds.get(entry.id):
+        async with live.lock:
+            live.check_open()
+            live.last_frame_at = monotonic()
+            result = await self._step(live, envelope, received, dropped)
+            if feed := self.feeds.get(live.id):
                 feed.offer(result)
             return result
 
-    async def attach(self, entry: Entry, end_stream: EndStream, resume: int) -> Resumed:
-        """Make a stream the session's only one. The one before may be half dead, so it yields."""
-        async with entry.lock:
-            entry.check_live()
-            if entry.end_stream:
-                entry.end_stream(ServiceError(Code.TAKEN_OVER, "a newer stream has this session"))
-            entry.end_stream = end_stream
-            return entry.session.resumed(resume)
+    async def attach(self, live: LiveSession, end_stream: EndStream, resume: int) -> Resumed:
+        """Make a stream the session's only one. An older one ends, as its client may be gone."""
+        async with live.lock:
+            live.check_open()
+            if live.end_stream:
+                live.end_stream(ServiceError(Code.TAKEN_OVER, "a newer stream has this session"))
+            live.end_stream = end_stream
+            return live.session.resumed(resume)
 
-    def detach(self, entry: Entry, end_stream: EndStream) -> None:
-        if entry.end_stream == end_stream:
-            entry.end_stream = None
+    def detach(self, live: LiveSession, end_stream: EndStream) -> None:
+        if live.end_stream == end_stream:
+            live.end_stream = None
 
     @asynccontextmanager
     async def watch(self, session_id: str, watcher: Watcher) -> AsyncIterator[None]:
@@ -166,10 +175,10 @@ class Registry:
 
     async def end_streams(self, reason: ServiceError) -> None:
         """End every stream, each after the frame it is on, and then every watch."""
-        for entry in list(self.entries.values()):
-            async with entry.lock:
-                if entry.end_stream:
-                    entry.end_stream(reason)
+        for live in list(self.live.values()):
+            async with live.lock:
+                if live.end_stream:
+                    live.end_stream(reason)
         for feed in self.feeds.values():
             feed.end(reason)
 
@@ -180,83 +189,96 @@ class Registry:
         """Raises `server_full` if a session could not open now."""
         targets = min(targets, self._limits.max_targets)
         self._resources.admit("sessions", costs.bytes_for(targets)).release()
-        if len(self.entries) >= self._max_sessions:
+        if len(self.live) >= self._max_sessions:
             raise ServiceError(
                 Code.SERVER_FULL,
                 f"this server is at its limit of {self._max_sessions} sessions; "
                 "close some, try again later, or raise KEEPSIGHT_MAX_SESSIONS",
             )
 
-    async def _add(self, make: Callable[[], Session], cost: Cost, expected_bytes: int) -> Entry:
+    async def _add(
+        self, make: Callable[[], Session], cost: Cost, expected_bytes: int
+    ) -> LiveSession:
         self.check_room()
         with self._resources.admit("sessions", expected_bytes):
             session = await self._resources.run(make, cost)
-        entry = self._keep(secrets.token_hex(16), session)
+        live = self._keep(secrets.token_hex(16), session)
         logger.info(
             "session opened",
             extra={
-                "session": entry.label,
+                "session": live.label,
                 "tracker": session.config.tracker,
-                "targets": len(session.trackers),
+                "targets": len(session.tracker.scene.tracks),
             },
         )
-        return entry
+        return live
 
-    def _keep(self, session_id: str, session: Session) -> Entry:
+    def _keep(self, session_id: str, session: Session) -> LiveSession:
         self.check_room()
         memory = self._resources.admit("sessions", costs.session_bytes(session))
-        entry = self.entries[session_id] = Entry(session_id, session, memory)
-        return entry
+        live = LiveSession(session_id, session, memory, costs.first_frame_seconds(session))
+        self.live[session_id] = live
+        return live
 
     async def _step(
-        self, entry: Entry, envelope: Envelope, received: float, dropped: Sequence[int]
+        self, live: LiveSession, envelope: Envelope, received: float, dropped: Sequence[int]
     ) -> FrameResult:
-        session, header = entry.session, envelope.header
-        cost = costs.step_cost(envelope, session, entry.reading, entry.frame_seconds)
-        costs.check_frame_fits(envelope, cost, self._resources)
-        if header.changes_targets:
-            growth = costs.tracker_bytes_after(session, header) - costs.tracker_bytes(session)
-            entry.memory.resize(entry.memory.size + max(growth, 0))
+        session, header, last_seq = live.session, envelope.header, live.session.seq
+        cost = costs.step_cost(envelope, session, live.frame_seconds)
+        self._check_frame_fits(envelope, cost)
         try:
-            return await self._resources.run(
+            if header.changes_targets:
+                _claim_for_new_targets(live, header)
+            result = await self._resources.run(
                 lambda: session.step(envelope.payload, header, received=received, dropped=dropped),
                 cost,
-                entry.account,
+                live.account,
             )
+        except asyncio.CancelledError:
+            self._drop(live, _ABANDONED)  # its worker goes on, so nothing may read it again
+            raise
         finally:
-            entry.frame_seconds = (entry.frame_seconds + entry.account.last_seconds) / 2
-            if dropped or entry.memory.size != costs.tracker_bytes(session):
-                entry.memory.force(costs.session_bytes(session))
+            if not live.ended and (dropped or live.memory.size != costs.tracker_bytes(session)):
+                live.memory.force(costs.session_bytes(session))
+        average = (live.frame_seconds + live.account.last_seconds) / 2
+        # A retry or a correction tracks nothing, so it is no sign that frames have become quicker.
+        live.frame_seconds = average if result.seq > last_seq else max(average, live.frame_seconds)
+        return result
+
+    def _check_frame_fits(self, envelope: Envelope, cost: Cost) -> None:
+        """Refuses a frame that even an idle server could not decode, with no hint to retry."""
+        if not self._resources.could_hold(needed := len(envelope.payload) + cost.memory):
+            raise PixelLimitError(
+                f"the frame takes {needed >> 20:,} MiB to decode, too much of this server's "
+                f"{self._resources.limit >> 20:,} MiB; scale it down, "
+                "or give the server more memory"
+            )
 
     async def _start_feed(self, session_id: str, feed: Feed) -> None:
-        if not (entry := self.entries.get(session_id)):
+        if not (live := self.live.get(session_id)):
             raise session_not_found()
-        async with entry.lock:
-            feed.offer(entry.session.results[-1])
+        async with live.lock:
+            feed.offer(live.session.results[-1])
 
-    async def _snapshot(self, entry: Entry) -> bytes:
-        cost = costs.snapshot_cost(entry.session)
-        return await self._resources.run(
-            lambda: snapshot_session(entry.session), cost, entry.account
-        )
+    async def _end(self, live: LiveSession, reason: ServiceError) -> None:
+        async with live.lock:
+            self._drop(live, reason)
 
-    async def _end(self, entry: Entry, reason: ServiceError) -> None:
-        async with entry.lock:
-            self._drop(entry, reason)
-
-    def _drop(self, entry: Entry, reason: ServiceError) -> None:
-        if entry.ended:
+    def _drop(self, live: LiveSession, reason: ServiceError) -> None:
+        """Let go of a session, and end its stream. The caller holds its lock."""
+        if live.ended:
             return
-        entry.ended = reason
-        del self.entries[entry.id]
-        entry.memory.release()
-        if entry.end_stream:
-            entry.end_stream(reason)
-        if reason.code != Code.TAKEN_OVER and (feed := self.feeds.get(entry.id)):
+        live.ended = reason
+        del self.live[live.id]
+        live.memory.release()
+        if live.end_stream:
+            live.end_stream(reason)
+        # Its watchers stay if it has only moved to another replica.
+        if reason.code != Code.TAKEN_OVER and (feed := self.feeds.get(live.id)):
             feed.end(reason)
         logger.info(
             "session ended",
-            extra={"session": entry.label, "seq": entry.session.seq, "reason": reason.detail},
+            extra={"session": live.label, "seq": live.session.seq, "reason": reason.detail},
         )
 
     async def _expire_idle(self) -> None:
@@ -266,9 +288,23 @@ class Registry:
 
     async def _close_idle(self) -> None:
         reason = session_not_found(f"it expired after {self._idle_seconds:g} s with no frame")
-        for entry in list(self.entries.values()):
-            if monotonic() - entry.last_frame_at > self._idle_seconds:
-                await self._expire(entry, reason)
+        for live in list(self.live.values()):
+            if monotonic() - live.last_frame_at > self._idle_seconds:
+                await self._expire(live, reason)
 
-    async def _expire(self, entry: Entry, reason: ServiceError) -> None:
-        await self._end(entry, reason)
+    async def _expire(self, live: LiveSession, reason: ServiceError) -> None:
+        await self._end(live, reason)
+
+
+async def take_snapshot(live: LiveSession, resources: Resources) -> bytes:
+    """The caller holds the session's lock."""
+    cost = costs.snapshot_cost(live.memory.size)
+    return await resources.run(lambda: snapshot_session(live.session), cost, live.account)
+
+
+def _claim_for_new_targets(live: LiveSession, header: Header) -> None:
+    session = live.session
+    most = costs.targets_after_set(session, header) + costs.starting_detections(session, header)
+    most = min(most, session.limits.max_targets)
+    growth = costs.growth(session, most, detections=header.detections is not None)
+    live.memory.resize(live.memory.size + growth)

@@ -1,35 +1,14 @@
-"""`/watch`, on one server and across replicas."""
+"""`/watch` across replicas, which must look as it does on one server."""
 
-import json
+import time
 
 import pytest
-from websockets.exceptions import ConnectionClosed
-from websockets.frames import Opcode
 
-from keepsight_service.api.watchers import MAX_UNREAD
-from keepsight_service.replication import relay
+from keepsight_service.replication import checkpoints, relay
 from tests.support.programs import wait_until
-from tests.support.raw import frame, frame_header
-from tests.support.servers import ServerProcess, metric
+from tests.support.replicas import close_code, restart_without, tracked, url_of, watch
+from tests.support.servers import Forwarder, ServerProcess, metric
 from tests.support.wire import ask, box_in, envelope, open_session, receive, stream
-
-
-def url_of(http):
-    return str(http.base_url)
-
-
-def watch(http, path):
-    return stream(url_of(http), f"{path}/watch")
-
-
-def post(http, path, message):
-    return http.post(f"{path}/frames", content=message).raise_for_status().json()
-
-
-def close_code(socket):
-    with pytest.raises(ConnectionClosed) as closed:
-        socket.recv(20)
-    return closed.value.rcvd.code
 
 
 @pytest.fixture
@@ -69,11 +48,11 @@ def test_a_correction_is_sent_and_a_retry_or_an_error_is_not(servers, clip):
     path = open_session(owner, clip)
     with watch(other, path) as socket:
         assert receive(socket)["seq"] == 0
-        post(owner, path, envelope(clip.jpegs[0], seq=0))
+        tracked(owner, path, envelope(clip.jpegs[0], seq=0))
         assert owner.post(f"{path}/frames", content=b"junk").status_code == 422
-        corrected = post(owner, path, envelope(clip.jpegs[0], seq=0, set={"b": [9, 9, 30, 30]}))
+        corrected = tracked(owner, path, envelope(clip.jpegs[0], seq=0, set={"b": [9, 9, 30, 30]}))
         assert receive(socket)["targets"] == corrected["targets"]
-        post(owner, path, clip.jpegs[1])
+        tracked(owner, path, clip.jpegs[1])
         assert receive(socket)["seq"] == 1
 
 
@@ -85,57 +64,6 @@ def test_an_unknown_session_or_parameter_is_refused(servers, clip):
         assert receive(socket)["code"] == "invalid_request"
 
 
-def test_a_frame_is_refused_before_it_is_all_there_and_is_not_tracked(http, raw, clip):
-    path = open_session(http, clip)
-    client = raw(url_of(http)).open_stream(f"{path}/watch")
-    assert client.message()["seq"] == 0
-    client.send(frame_header(2**24), clip.jpegs[1], bytes(2**17))
-    assert (client.message()["code"], client.message()) == ("invalid_request", 4422)
-    assert http.get(path).json()["seq"] == 0
-
-
-def test_a_watcher_is_behind_the_key_and_the_limit_on_connections(serve, connect_to, clip):
-    http = connect_to(serve(api_key="key", max_connections=1))
-    http.headers["authorization"] = "Bearer key"
-    path = open_session(http, clip)
-    with watch(http, path) as socket:
-        assert receive(socket)["code"] == "unauthorized"
-    with_key = {"additional_headers": {"authorization": "Bearer key"}}
-    with stream(url_of(http), f"{path}/watch", **with_key) as first:
-        assert receive(first)["seq"] == 0
-        assert metric(url_of(http), "keepsight_memory_bytes", "key", use="connections") > 0
-        with stream(url_of(http), f"{path}/watch", **with_key) as second:
-            assert receive(second)["code"] == "server_full"
-
-
-def test_watching_does_not_keep_a_session_from_expiring(serve, connect_to, clip):
-    http = connect_to(serve(idle_seconds=1))
-    with watch(http, open_session(http, clip)) as socket:
-        assert receive(socket)["seq"] == 0
-        assert "expired" in receive(socket)["detail"]
-
-
-@pytest.mark.parametrize("catches_up", [True, False])
-def test_a_watcher_that_is_behind_gets_the_newest_result(http, raw, clip, catches_up):
-    path, last = open_session(http, clip), 2 * MAX_UNREAD
-    slow = raw(url_of(http)).open_stream(f"{path}/watch")
-    seqs = [slow.message()["seq"]]
-    with watch(http, path) as prompt:
-        assert receive(prompt)["seq"] == 0
-        for seq in range(1, last + 1):
-            post(http, path, clip.jpegs[0])
-            assert receive(prompt)["seq"] == seq
-    if not catches_up:
-        http.delete(path)
-    while seqs[-1] != last:
-        match slow.next_frame():
-            case Opcode.TEXT, text:
-                seqs.append(json.loads(text)["seq"])
-            case Opcode.PING, payload if catches_up:
-                slow.send(frame(payload, Opcode.PONG))
-    assert seqs == [*range(MAX_UNREAD), last]
-
-
 def test_watchers_follow_a_session_between_replicas(replica, clip, monkeypatch):
     monkeypatch.setattr(relay, "ASK_SECONDS", 60)  # a new owner is asked at once
     replicas = replica(), replica(), replica()
@@ -143,7 +71,7 @@ def test_watchers_follow_a_session_between_replicas(replica, clip, monkeypatch):
     with watch(replicas[0], path) as near, watch(replicas[2], path) as far:
         assert receive(near)["seq"] == receive(far)["seq"] == 0
         for seq, jpeg in enumerate(clip.jpegs[1:8], 1):
-            result = post(replicas[seq % 2], path, jpeg)
+            result = tracked(replicas[seq % 2], path, jpeg)
             assert box_in(receive(near)) == box_in(receive(far)) == box_in(result)
     assert metric(url_of(replicas[2]), "keepsight_sessions") == 0
 
@@ -153,26 +81,17 @@ def test_watchers_follow_a_failover_and_never_go_back(replica, redis_server, con
     with ServerProcess(redis=redis_server.url, checkpoint_seconds=60) as server:
         owner = connect_to(server.url)
         path = open_session(owner, clip)
-        post(owner, path, clip.jpegs[1])
-        post(owner, path, clip.jpegs[2])
+        tracked(owner, path, clip.jpegs[1])
+        tracked(owner, path, clip.jpegs[2])
         with watch(other, path) as before:
             assert receive(before)["seq"] == 2
             server.kill()
             with watch(heir, path) as after:
                 assert receive(after)["seq"] == 0  # the checkpoint
                 for jpeg in clip.jpegs[1:4]:
-                    post(heir, path, jpeg)
+                    tracked(heir, path, jpeg)
                 assert [box_in(receive(after)) for _ in range(3)] == clip.jpeg_boxes[:3]
             assert box_in(receive(before)) == clip.jpeg_boxes[2]
-
-
-def test_a_shutdown_tells_watchers_to_connect_again(connect_to, clip):
-    with ServerProcess() as server:
-        http = connect_to(server.url)
-        with watch(http, open_session(http, clip)) as socket:
-            assert receive(socket)["seq"] == 0
-            assert server.stop() == 0
-            assert (receive(socket)["code"], close_code(socket)) == ("shutting_down", 1012)
 
 
 def test_results_go_to_redis_only_while_another_replica_has_watchers(
@@ -187,7 +106,7 @@ def test_results_go_to_redis_only_while_another_replica_has_watchers(
     def frames_publish_nothing():
         before = published()
         for _ in range(10):
-            post(owner, path, clip.jpegs[0])
+            tracked(owner, path, clip.jpegs[0])
         return published() == before
 
     with watch(owner, path) as socket:
@@ -207,7 +126,7 @@ def test_a_watcher_catches_up_after_redis_restarts_empty(replica, redis_server, 
         assert receive(socket)["seq"] == 0
         redis_server.kill()
         for jpeg in clip.jpegs[1:3]:
-            post(owner, path, jpeg)
+            tracked(owner, path, jpeg)
         redis_server.start()
         assert [box_in(receive(socket)) for _ in range(2)] == clip.jpeg_boxes[:2]
 
@@ -221,7 +140,7 @@ def test_a_long_outage_of_redis_ends_only_the_watches_that_need_it(
         assert receive(near)["seq"] == receive(far)["seq"] == 0
         redis_server.kill()
         assert receive(far)["code"] == "store_unavailable"
-        post(owner, path, clip.jpegs[1])
+        tracked(owner, path, clip.jpegs[1])
         assert receive(near)["seq"] == 1
 
 
@@ -232,3 +151,32 @@ def test_a_watch_ends_when_a_dead_owners_session_expires(replica, redis_server, 
         assert receive(socket)["seq"] == 0
         redis_server.command("PEXPIRE", f"keepsight:session:{path.rpartition('/')[2]}", 1)
         assert receive(socket)["code"] == "session_not_found"
+
+
+def test_a_watch_goes_on_however_late_the_owner_returns_to_an_empty_redis(
+    replica, redis_server, clip, quick_asks, monkeypatch
+):
+    monkeypatch.setattr(relay, "_FAILED_ASKS", 600)
+    monkeypatch.setattr(checkpoints, "_LATE_RECOVERY_SECONDS", 0)
+    with Forwarder(redis_server.port) as network:
+        owner, other = replica(redis=f"redis://127.0.0.1:{network.port}"), replica()
+        path = open_session(owner, clip)
+        with watch(other, path) as socket:
+            assert receive(socket)["seq"] == 0
+            restart_without(network, redis_server, other)
+            time.sleep(1.6)
+            network.lead_to(redis_server.port)
+            tracked(owner, path, clip.jpegs[1])
+            assert box_in(receive(socket)) == clip.jpeg_boxes[0]
+
+
+def test_a_watch_ends_if_the_owner_never_returns_to_an_empty_redis(
+    replica, redis_server, clip, quick_asks, monkeypatch
+):
+    monkeypatch.setattr(relay, "_FAILED_ASKS", 600)
+    with Forwarder(redis_server.port) as network:
+        owner, other = replica(redis=f"redis://127.0.0.1:{network.port}"), replica(idle_seconds=1.5)
+        with watch(other, open_session(owner, clip)) as socket:
+            assert receive(socket)["seq"] == 0
+            restart_without(network, redis_server, other)
+            assert receive(socket)["code"] == "session_not_found"
