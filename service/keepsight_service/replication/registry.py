@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from keepsight import KeepsightError
 from keepsight_service.protocol import Envelope, FrameResult, ServiceError, SessionInfo
@@ -21,6 +20,7 @@ from keepsight_service.sessions.registry import (
     CLOSED,
     EndStream,
     LiveSession,
+    RedisStatus,
     Registry,
     session_not_found,
 )
@@ -28,13 +28,6 @@ from keepsight_service.sessions.session import Session
 from keepsight_service.sessions.snapshot import restore_session
 
 logger = logging.getLogger(__name__)
-
-
-class RedisStatus(NamedTuple):
-    up: bool
-    """Whether a checkpoint would be stored now."""
-    checkpoints: int
-    errors: int
 
 
 class ReplicatedRegistry(Registry):

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from time import monotonic
+from typing import NamedTuple
 
 from keepsight import Box
 from keepsight.media.images.decoding import PixelLimitError
@@ -62,6 +63,13 @@ class LiveSession:
             raise ServiceError(self.ended.code, self.ended.detail)
 
 
+class RedisStatus(NamedTuple):
+    up: bool
+    """Whether a checkpoint would be stored now."""
+    checkpoints: int
+    errors: int
+
+
 def session_not_found(why: str = "it was closed, expired, or never existed") -> ServiceError:
     return ServiceError(Code.SESSION_NOT_FOUND, f"no such session: {why}; open a new one")
 
@@ -98,6 +106,9 @@ class Registry:
         """Returns how many sessions should have outlived this process, and may not."""
         self._expiry.cancel()
         return 0
+
+    def redis_status(self) -> RedisStatus | None:
+        return None
 
     async def open(
         self, envelope: Envelope, boxes: Sequence[Box], config: TrackerConfig, received: float
