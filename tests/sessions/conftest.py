@@ -1,1 +1,1 @@
-from tests.server.conftest import connect_to, held_steps, http, raw, serve_within  # noqa: F401
+from tests.support.fixtures import *  # noqa: F403

@@ -17,8 +17,7 @@ from keepsight_service.replication.checkpoints import (
     OwnerStatus,
     Request,
 )
-from keepsight_service.resources.admission import Resources
-from keepsight_service.resources.workers import QUICK_SECONDS
+from keepsight_service.resources import QUICK_SECONDS, Resources
 from keepsight_service.sessions import costs
 from keepsight_service.sessions.registry import CLOSED, LiveSession, take_snapshot
 

@@ -11,8 +11,7 @@ from keepsight_service.replication.background import Background
 from keepsight_service.replication.checkpoints import Checkpoint, CheckpointStore, Request
 from keepsight_service.replication.ownership import Owner
 from keepsight_service.replication.relay import Relay
-from keepsight_service.resources.admission import Resources
-from keepsight_service.resources.workers import Cost
+from keepsight_service.resources import Cost, Resources
 from keepsight_service.sessions import costs
 from keepsight_service.sessions.feeds import Feed, results_from
 from keepsight_service.sessions.limits import Limits

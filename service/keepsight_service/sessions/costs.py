@@ -6,10 +6,11 @@ They run on the event loop. One that reads a session needs that session's lock.
 from keepsight.association.history import PICTURE_BYTES
 from keepsight.association.settings import MAX_LATENESS
 from keepsight_service.protocol import Envelope, Header
-from keepsight_service.resources.workers import Cost
+from keepsight_service.resources import MIB, Cost
+from keepsight_service.sessions.config import TrackerConfig
 from keepsight_service.sessions.limits import Limits
 from keepsight_service.sessions.pixels import reading_cost
-from keepsight_service.sessions.session import Session, TrackerConfig
+from keepsight_service.sessions.session import Session
 
 TARGET_BYTES = 384 * 1024
 """A tracker with any `params`, and its part of the results that its session keeps."""
@@ -18,10 +19,10 @@ _SESSION_BYTES = 32 * 1024
 _SEQ_BYTES = 40  # for each entry in a result's `dropped`
 _SNAPSHOT_SECONDS_A_BYTE = 1e-9
 _RESTORE_SECONDS_A_BYTE = 1e-8
-_MAX_JSON_BYTES = 4 * 2**20
+_MAX_JSON_BYTES = 4 * MIB
 # These two are for a tracker with the default `params`, and grow with its `cost`.
 _START_SECONDS = 0.002
-_SCRATCH_BYTES = 2**20
+_SCRATCH_BYTES = MIB
 
 
 def bytes_for(targets: int, pictures: int = 0) -> int:
@@ -39,9 +40,9 @@ def tracker_bytes(session: Session) -> int:
     return bytes_for(len(scene.tracks), _pictures(session) if scene.uses_detector else 0)
 
 
-def growth(session: Session, targets: int, *, detections: bool) -> int:
+def growth(session: Session, targets: int, *, detecting: bool) -> int:
     """The further bytes that a session needs for a frame that leaves it with so many targets."""
-    pictures = _pictures(session) if detections or session.tracker.scene.uses_detector else 0
+    pictures = _pictures(session) if detecting or session.tracker.scene.uses_detector else 0
     return max(bytes_for(targets, pictures) - tracker_bytes(session), 0)
 
 

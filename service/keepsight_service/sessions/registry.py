@@ -4,7 +4,7 @@ import asyncio
 import logging
 import secrets
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import NamedTuple
@@ -20,13 +20,12 @@ from keepsight_service.protocol import (
     ServiceError,
     SessionInfo,
 )
-from keepsight_service.resources.admission import Resources
-from keepsight_service.resources.memory import Claim
-from keepsight_service.resources.workers import Account, Cost
+from keepsight_service.resources import MIB, Account, Claim, Cost, Resources
 from keepsight_service.sessions import costs
+from keepsight_service.sessions.config import TrackerConfig
 from keepsight_service.sessions.feeds import Feed, Watcher
 from keepsight_service.sessions.limits import Limits
-from keepsight_service.sessions.session import Session, TrackerConfig
+from keepsight_service.sessions.session import Session
 from keepsight_service.sessions.snapshot import restore_session, snapshot_session
 
 logger = logging.getLogger(__name__)
@@ -52,6 +51,7 @@ class LiveSession:
     last_frame_at: float = field(default_factory=monotonic)
     end_stream: EndStream | None = None
     ended: ServiceError | None = None
+    shortage_logged: bool = False
 
     @property
     def label(self) -> str:
@@ -238,10 +238,11 @@ class Registry:
         cost = costs.step_cost(envelope, session, live.frame_seconds)
         self._check_frame_fits(envelope, cost)
         try:
-            if header.changes_targets:
-                _claim_for_new_targets(live, header)
+            room = _claim_growth(live, header) if header.starts_targets else None
             result = await self._resources.run(
-                lambda: session.step(envelope.payload, header, received=received, dropped=dropped),
+                lambda: session.step(
+                    envelope.payload, header, received=received, dropped=dropped, max_targets=room
+                ),
                 cost,
                 live.account,
             )
@@ -260,8 +261,8 @@ class Registry:
         """Refuses a frame that even an idle server could not decode, with no hint to retry."""
         if not self._resources.could_hold(needed := len(envelope.payload) + cost.memory):
             raise PixelLimitError(
-                f"the frame takes {needed >> 20:,} MiB to decode, too much of this server's "
-                f"{self._resources.limit >> 20:,} MiB; scale it down, "
+                f"the frame takes {needed // MIB:,} MiB to decode, too much of this server's "
+                f"{self._resources.limit // MIB:,} MiB; scale it down, "
                 "or give the server more memory"
             )
 
@@ -313,9 +314,34 @@ async def take_snapshot(live: LiveSession, resources: Resources) -> bytes:
     return await resources.run(lambda: snapshot_session(live.session), cost, live.account)
 
 
-def _claim_for_new_targets(live: LiveSession, header: Header) -> None:
-    session = live.session
-    most = costs.targets_after_set(session, header) + costs.starting_detections(session, header)
-    most = min(most, session.limits.max_targets)
-    growth = costs.growth(session, most, detections=header.detections is not None)
-    live.memory.resize(live.memory.size + growth)
+def _claim_growth(live: LiveSession, header: Header) -> int | None:
+    """Claim memory for all that a frame may add, or else return how many targets there is room for.
+
+    Which detections are of new objects is known only once the frame is tracked. So a full server
+    does not refuse them: it lets them start fewer targets.
+    """
+    session, memory = live.session, live.memory
+    held, detecting = memory.size, header.detections is not None
+    least = costs.targets_after_set(session, header)
+    most = min(least + costs.starting_detections(session, header), session.limits.max_targets)
+
+    def size_with(targets: int, detecting: bool = detecting) -> int:
+        return held + costs.growth(session, targets, detecting=detecting)
+
+    with suppress(ServiceError):
+        memory.resize(size_with(most))
+        return None
+    memory.resize(size_with(least, detecting=False))  # a `set` is never applied in part
+    # A session's first detections need the pictures too, which may pass the sessions' ceiling.
+    if not memory.try_overdraw(size_with(least)):
+        memory.resize(size_with(least))
+    room = next(n for n in range(most, least - 1, -1) if memory.try_resize(size_with(n)))
+    if room == most:
+        return None
+    if not live.shortage_logged:
+        live.shortage_logged = True
+        logger.warning(
+            "short of memory: detections start only the targets that fit",
+            extra={"session": live.label, "targets": room},
+        )
+    return room
