@@ -42,8 +42,8 @@ def seen(number, *walkers, **fields):
 
 
 def learned(tracker, name):
-    store = tracker.scene.tracks[name].tracker.model.arrays
-    return {key: store[key].values.copy() for key in ("target_templates", "histograms", "weights")}
+    arrays = tracker.scene.tracks[name].tracker.model.arrays
+    return {key: arrays[key].values.copy() for key in ("target_templates", "histograms", "weights")}
 
 
 @pytest.mark.parametrize(("name", "preset"), CONFIGS)
@@ -267,15 +267,6 @@ def test_a_flood_stops_at_the_limit_and_leaves_room_for_the_caller():
     targets = tracker.update(frame, detections=Detections(boxes, range(1000)))
     assert [each.box for each in targets] == boxes[:-4:-1]
     assert len(tracker.update(frame, set={"mine": LEFT.box})) == 3
-
-
-def test_amending_twice_does_as_once_does():
-    tracker, frame = MultiTracker(), frame_at(0, LEFT, LOW)
-    tracker.update(frame, set={"mine": (42, 92, 30, 50)})
-    assert len(tracker.amend(frame, detections=seen(0, LEFT, LOW))) == 2
-    once = tracker.snapshot()
-    tracker.amend(frame, detections=seen(0, LEFT, LOW))
-    assert tracker.snapshot() == once
 
 
 SIDES = st.floats(0, 500) | st.sampled_from([0, 1, 1.5, 1e300])

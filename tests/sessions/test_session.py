@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import keepsight
-from keepsight import KeepsightError
+from keepsight import Detections, KeepsightError
 from keepsight_service.protocol import Header
 from keepsight_service.sessions import Limits, Session, TrackerConfig, snapshot_session
 from tests.support.clips import Clip, boxes_of, encoded, library_boxes, moving
@@ -207,3 +207,11 @@ def test_parameters_over_the_cost_limit_are_refused(clip):
     with pytest.raises(KeepsightError) as caught:
         Session.open(clip.frames[0], [clip.box], TrackerConfig(), limits=Limits(max_cost=0.5))
     assert caught.value.code == "too_costly"
+
+
+def test_a_lower_limit_for_one_frame_holds_back_only_its_new_targets(session, clip):
+    others = [(200, 20, 30, 30), (250, 180, 30, 30)]
+    header = Header(detections=Detections([clip.truth[1], *others], labels=["a"] * 3))
+    targets = session.step(clip.frames[1], header, max_targets=1).targets
+    assert [(each.id, each.label) for each in targets] == [("0", "a")]
+    assert len(session.step(clip.frames[1], header).targets) == 3
