@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 
 from keepsight_service.protocol import Code, ServiceError
 from keepsight_service.resources import MIB, Resources
+from keepsight_service.transport.pacing import Pacer
 
 FIRST_REQUEST_SECONDS = 10
 KEEP_ALIVE_SECONDS = 75  # longer than a proxy's, so that the proxy closes first
@@ -107,6 +108,7 @@ class Connections:
         self.resources = resources
         self.max_message_bytes = max_message_bytes
         self.admitted = 0
+        self.pacer = Pacer()
         self.keep_alives: set[Callable[[], None]] = set()
         """Each is called at every sweep."""
         self._idle: OrderedDict[Connection, int] = OrderedDict()  # with its bytes, oldest first
@@ -114,7 +116,10 @@ class Connections:
 
         files = max(_open_file_limit() - _OTHER_FILES, 16)
         self._max_admitted = min(max_connections, files * 3 // 4)
-        self.max_idle = min(MAX_IDLE, files - self._max_admitted)
+        # The remaining descriptors are for connections that are only just accepted.
+        self._max_idle = min(MAX_IDLE, (files - self._max_admitted) * 3 // 4)
+        self.batch_size = max(self._max_idle // 16, 1)
+        """How many connections may be accepted in one turn of the event loop."""
         self._max_idle_bytes = max(resources.reserve // 4, 4 * MIB)
         limited_by_files = self._max_admitted < max_connections
         self._advice = "`ulimit -n`" if limited_by_files else "KEEPSIGHT_MAX_CONNECTIONS"
@@ -130,7 +135,7 @@ class Connections:
     def keep_idle(self, connection: Connection, size: int) -> None:
         self._idle_bytes += size - self._idle.get(connection, 0)
         self._idle[connection] = size
-        while len(self._idle) > self.max_idle or self._idle_bytes > self._max_idle_bytes:
+        while len(self._idle) > self._max_idle or self._idle_bytes > self._max_idle_bytes:
             next(iter(self._idle)).abort()
 
     def forget_idle(self, connection: Connection) -> None:

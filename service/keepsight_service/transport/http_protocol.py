@@ -56,6 +56,7 @@ class HttpProtocol(HttpToolsProtocol):
         self._connection.lose()
 
     def data_received(self, data: bytes) -> None:  # type: ignore[override]
+        self._connections.pacer.note_read(self._connection, len(data))
         if not self._connection.admissions:
             self._connections.note_unclaimed_read(len(data))
         self._data, self._position = self._data[self._position :] + data, 0

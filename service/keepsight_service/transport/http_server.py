@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 from keepsight_service.protocol import ServiceError
 from keepsight_service.transport.connections import Connections
 from keepsight_service.transport.http_protocol import HttpProtocol
-from keepsight_service.transport.listener import BACKLOG
+from keepsight_service.transport.listener import accept_connections
 
 
 class Lifecycle(Protocol):
@@ -88,12 +88,14 @@ class _Uvicorn(uvicorn.Server):
         await self._lifecycle.start()
         await super().startup([])
         self._sweeping = asyncio.create_task(self._connections.sweep())
-        self._accepting = await asyncio.get_running_loop().create_server(
-            self._protocol, sock=sockets[0], backlog=BACKLOG
+        self._accepting = asyncio.create_task(
+            accept_connections(sockets[0], self._protocol, self._connections.batch_size)
         )
 
     async def on_tick(self, counter: int) -> bool:
         self._lifecycle.check()
+        if self._accepting.done():  # it has failed, and the server must not live on deaf
+            self._accepting.result()
         return await super().on_tick(counter)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
@@ -103,7 +105,7 @@ class _Uvicorn(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await self._lifecycle.drain()
-        self._accepting.close()
+        self._accepting.cancel()
         await self._lifecycle.end_streams()
         await super().shutdown()
         self._sweeping.cancel()

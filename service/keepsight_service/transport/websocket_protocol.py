@@ -85,6 +85,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
             self.scope["headers"] = headers
 
     def data_received(self, data: bytes) -> None:
+        self._connection.connections.pacer.note_read(self._connection, len(data))
         self._silent_seconds, self._frames_left = 0, _FRAMES_A_TURN
         self._unread = memoryview(b"".join((self._unread, data)) if self._unread else data)
         self._parse()
