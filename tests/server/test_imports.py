@@ -16,7 +16,7 @@ MAY_IMPORT = {
     "transport": ["protocol", "resources"],
     "sessions": ["protocol", "resources"],
     "replication": ["protocol", "resources", "sessions"],
-    "api": ["protocol", "resources", "sessions", "replication", "transport"],
+    "api": ["protocol", "resources", "sessions", "transport"],
     "server": ["protocol", "resources", "sessions", "replication", "transport", "api"],
     "cli": ["protocol", "resources", "sessions", "client", "load", "server"],
 }

@@ -14,7 +14,6 @@ from prometheus_client.registry import Collector
 
 from keepsight import Status
 from keepsight_service.protocol import FrameResult, Timing
-from keepsight_service.replication.store import Store
 from keepsight_service.resources import Resources
 from keepsight_service.sessions.registry import Registry
 
@@ -24,16 +23,12 @@ _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.
 
 class Metrics:
     def __init__(
-        self,
-        sessions: Registry,
-        resources: Resources,
-        count_connections: Callable[[], int],
-        store: Store | None,
+        self, sessions: Registry, resources: Resources, count_connections: Callable[[], int]
     ) -> None:
         self._timings: list[Timing] = []
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        registry.register(_StateCollector(sessions, resources, count_connections, store))
+        registry.register(_StateCollector(sessions, resources, count_connections))
         self.errors = Counter(
             "keepsight_errors", "Refusals and failures.", ["code"], registry=registry
         )
@@ -78,33 +73,29 @@ class _StateCollector(Collector):
     """Figures that are read when scraped, and so cost a frame nothing."""
 
     def __init__(
-        self,
-        sessions: Registry,
-        resources: Resources,
-        count_connections: Callable[[], int],
-        store: Store | None,
+        self, sessions: Registry, resources: Resources, count_connections: Callable[[], int]
     ) -> None:
         self._sessions = sessions
         self._resources = resources
         self._count_connections = count_connections
-        self._store = store
 
     def collect(self) -> Iterator[Metric]:
-        entries = self._sessions.entries.values()
-        yield GaugeMetricFamily("keepsight_sessions", "Open sessions.", len(entries))
+        sessions = self._sessions.live.values()
+        yield GaugeMetricFamily("keepsight_sessions", "Open sessions.", len(sessions))
         watchers = sum(len(feed.watchers) for feed in self._sessions.feeds.values())
         yield GaugeMetricFamily("keepsight_watchers", "Open watches.", watchers)
-        statuses = [t.status for entry in entries for t in entry.session.results[-1].targets]
+        statuses = [t.status for live in sessions for t in live.session.results[-1].targets]
         targets = GaugeMetricFamily("keepsight_targets", "Targets by status.", labels=["status"])
         for status in Status:
             targets.add_metric([status.value], statuses.count(status))
         yield targets
         yield from self._collect_limits()
-        if store := self._store:
-            link = store.link
-            yield GaugeMetricFamily("keepsight_redis_up", "1 if it takes checkpoints.", link.up)
-            yield CounterMetricFamily("keepsight_checkpoints", "Writes to Redis.", store.saves)
-            yield CounterMetricFamily("keepsight_redis_errors", "Failed commands.", link.failures)
+        if redis := self._sessions.redis_status():
+            yield GaugeMetricFamily("keepsight_redis_up", "1 if it takes checkpoints.", redis.up)
+            yield CounterMetricFamily(
+                "keepsight_checkpoints", "Writes to Redis.", redis.checkpoints
+            )
+            yield CounterMetricFamily("keepsight_redis_errors", "Failed commands.", redis.errors)
 
     def _collect_limits(self) -> Iterator[Metric]:
         admitted, limit = self._count_connections(), self._resources.limit

@@ -22,7 +22,7 @@ from keepsight_service.api.schemas import (
 from keepsight_service.api.service import Service
 from keepsight_service.api.transfers import Download, upload
 from keepsight_service.protocol import FrameResult, SessionInfo, to_bytes
-from keepsight_service.sessions.registry import Entry
+from keepsight_service.sessions.registry import LiveSession
 
 api = APIRouter(
     prefix="/v1",
@@ -44,9 +44,9 @@ def _json(message: FrameResult | SessionInfo, status: int = 200) -> Response:
     return Response(to_bytes(message), status, media_type="application/json")
 
 
-def _created(entry: Entry) -> Response:
-    response = _json(entry.session.describe(entry.id), 201)
-    response.headers["Location"] = f"/v1/sessions/{entry.id}"
+def _created(live: LiveSession) -> Response:
+    response = _json(live.session.describe(live.id), 201)
+    response.headers["Location"] = f"/v1/sessions/{live.id}"
     return response
 
 
@@ -54,7 +54,7 @@ def _created(entry: Entry) -> Response:
 async def track_frame(request: Request, id: str) -> Response:
     """Track one frame, for clients without WebSocket."""
     service = _service(request)
-    if id not in service.sessions.entries:
+    if id not in service.sessions.live:
         await service.sessions.get(id)  # a frame for no session is not worth any memory
     async with upload(request, service, "frame") as frame:
         received = perf_counter()
@@ -68,8 +68,8 @@ async def open_session(request: Request, query: Annotated[OpenQuery, Query()]) -
     service, boxes, config = _service(request), query.boxes(), query.config()
     service.sessions.check_room(len(boxes))
     async with upload(request, service, "frame") as frame:
-        entry = await service.sessions.open(frame.envelope(), boxes, config, perf_counter())
-    return _created(entry)
+        live = await service.sessions.open(frame.envelope(), boxes, config, perf_counter())
+    return _created(live)
 
 
 @api.post(

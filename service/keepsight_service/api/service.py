@@ -10,7 +10,7 @@ from keepsight_service.api.metrics import Metrics
 from keepsight_service.api.settings import ApiSettings
 from keepsight_service.protocol import Code, Envelope, FrameResult, ServiceError
 from keepsight_service.resources import Resources
-from keepsight_service.sessions.registry import Entry, Registry
+from keepsight_service.sessions.registry import LiveSession, Registry
 
 logger = logging.getLogger(__name__)
 
@@ -26,9 +26,9 @@ class Service:
     draining: bool = False
 
     async def step(
-        self, entry: Entry, envelope: Envelope, received: float, dropped: Sequence[int] = ()
+        self, live: LiveSession, envelope: Envelope, received: float, dropped: Sequence[int] = ()
     ) -> FrameResult:
-        result = await self.sessions.step(entry, envelope, received, dropped)
+        result = await self.sessions.step(live, envelope, received, dropped)
         self.metrics.observe(result)
         return result
 

@@ -19,7 +19,7 @@ from keepsight_service.protocol import (
     to_bytes,
 )
 from keepsight_service.protocol.envelope import MAX_SEQ
-from keepsight_service.sessions.registry import Entry
+from keepsight_service.sessions.registry import LiveSession
 
 router = APIRouter(prefix="/v1")
 
@@ -39,8 +39,8 @@ async def stream_session(websocket: WebSocket, id: str) -> None:
 class Stream(Endpoint):
     async def join_session(self, session_id: str) -> None:
         query = parse_query(StreamQuery, self._websocket.query_params)
-        entry = await self._service.sessions.get(session_id)
-        await self._follow(entry, query.mode, query.resume)
+        live = await self._service.sessions.get(session_id)
+        await self._follow(live, query.mode, query.resume)
 
     async def open_session(self) -> None:
         query = parse_query(OpenStreamQuery, self._websocket.query_params)
@@ -48,12 +48,14 @@ class Stream(Endpoint):
         query.config().check(self._service.settings)
         self._service.sessions.check_room(len(boxes))
         with closing(Inbox(self._protocol)) as inbox:
-            while isinstance(entry := await self._try_opening(inbox, query), ErrorMessage):
-                await self._send(entry)
-        await self._send(entry.session.describe(entry.id))
-        await self._follow(entry, query.mode, None)
+            while isinstance(live := await self._try_opening(inbox, query), ErrorMessage):
+                await self._send(live)
+        await self._send(live.session.describe(live.id))
+        await self._follow(live, query.mode, None)
 
-    async def _try_opening(self, inbox: Inbox, query: OpenStreamQuery) -> Entry | ErrorMessage:
+    async def _try_opening(
+        self, inbox: Inbox, query: OpenStreamQuery
+    ) -> LiveSession | ErrorMessage:
         try:
             async with asyncio.timeout(self._service.settings.idle_seconds):
                 arrival = await inbox.next()
@@ -69,33 +71,33 @@ class Stream(Endpoint):
             inbox.done(arrival, tracked=False)
         return self._refuse(arrival, refusal, 0)
 
-    async def _follow(self, entry: Entry, mode: Mode, resume: int | None) -> None:
+    async def _follow(self, live: LiveSession, mode: Mode, resume: int | None) -> None:
         sessions = self._service.sessions
-        resumed = await sessions.attach(entry, self.end, MAX_SEQ if resume is None else resume)
+        resumed = await sessions.attach(live, self.end, MAX_SEQ if resume is None else resume)
         kind = LatestInbox if mode == "latest" else Inbox
         try:
             if resume is not None:
                 await self._send(resumed)
             with closing(kind(self._protocol)) as inbox:
                 while True:
-                    await self._send(await self._answer(entry, inbox))
+                    await self._send(await self._answer(live, inbox))
         finally:
-            sessions.detach(entry, self.end)
+            sessions.detach(live, self.end)
 
-    async def _answer(self, entry: Entry, inbox: Inbox) -> Message:
+    async def _answer(self, live: LiveSession, inbox: Inbox) -> Message:
         arrival = await inbox.next()
-        last_seq = entry.session.seq
+        last_seq = live.session.seq
         envelope, dropped = inbox.number(arrival.envelope, last_seq)
         try:
             if arrival.refusal:
                 return self._refuse(arrival, arrival.refusal, last_seq + len(dropped) + 1)
-            return await self._service.step(entry, envelope, arrival.at, dropped)
+            return await self._service.step(live, envelope, arrival.at, dropped)
         except KeepsightError as error:
-            if entry.ended:
+            if live.ended:
                 raise
             return self._refuse(arrival, error, last_seq + len(dropped) + 1)
         finally:
-            inbox.done(arrival, tracked=entry.session.seq != last_seq)
+            inbox.done(arrival, tracked=live.session.seq != last_seq)
 
     def _refuse(self, arrival: Arrival, error: KeepsightError, default_seq: int) -> ErrorMessage:
         self._service.report(error)

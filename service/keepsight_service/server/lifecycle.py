@@ -12,8 +12,7 @@ from keepsight_service.api.metrics import Metrics
 from keepsight_service.api.refusals import problem_response
 from keepsight_service.api.service import Service
 from keepsight_service.protocol import Code, ServiceError
-from keepsight_service.replication.shared import SharedRegistry
-from keepsight_service.replication.store import Store
+from keepsight_service.replication import ReplicatedRegistry
 from keepsight_service.resources import MIB, Cost, Resources
 from keepsight_service.resources.machine import available_cores
 from keepsight_service.server.settings import Settings
@@ -41,8 +40,8 @@ class Server:
             settings.max_memory_bytes, queued_bytes, self._threads
         )
         connections = Connections(resources, settings.max_connections, settings.max_message_bytes)
-        self._sessions, store = _make_registry(settings, resources)
-        metrics = Metrics(self._sessions, resources, lambda: connections.admitted, store)
+        self._sessions = _make_registry(settings, resources)
+        metrics = Metrics(self._sessions, resources, lambda: connections.admitted)
         self._service = service = Service(settings, resources, self._sessions, metrics)
         self.http = HttpServer(
             create_app(service),
@@ -66,7 +65,7 @@ class Server:
             self._warming_up.result()
 
     async def drain(self) -> None:
-        logger.info("draining", extra={"sessions": len(self._sessions.entries)})
+        logger.info("draining", extra={"sessions": len(self._sessions.live)})
         self._service.draining = True
         await asyncio.sleep(self._settings.drain_seconds)
 
@@ -103,17 +102,15 @@ class Server:
         )
 
 
-def _make_registry(settings: Settings, resources: Resources) -> tuple[Registry, Store | None]:
+def _make_registry(settings: Settings, resources: Resources) -> Registry:
     most, idle = settings.max_sessions, settings.idle_seconds
     if not settings.redis:
-        return Registry(resources, settings, max_sessions=most, idle_seconds=idle), None
-    store = Store(settings.redis.get_secret_value(), lifetime_seconds=idle)
-    registry = SharedRegistry(
+        return Registry(resources, settings, max_sessions=most, idle_seconds=idle)
+    return ReplicatedRegistry(
         resources,
         settings,
-        store,
+        settings.redis.get_secret_value(),
         max_sessions=most,
         idle_seconds=idle,
         checkpoint_seconds=settings.checkpoint_seconds,
     )
-    return registry, store

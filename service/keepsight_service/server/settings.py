@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from keepsight_service.api.settings import ApiSettings
-from keepsight_service.replication.link import check_url
+from keepsight_service.replication import check_url
 
 
 class Settings(BaseSettings, ApiSettings):
