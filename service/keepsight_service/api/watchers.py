@@ -25,8 +25,8 @@ async def watch_session(websocket: WebSocket, id: str) -> None:
 class Watch(Endpoint):
     """Holds back all but the newest result from a client that is behind.
 
-    TCP would say so only once thousands were waiting in kernels and proxies. So pings carry the
-    count of results sent, and each pong tells how many have been read.
+    TCP would show that it is behind only once thousands of results were waiting in kernels and
+    proxies. So each ping carries the count of results sent, and its pong says they were read.
     """
 
     def __init__(self, websocket: WebSocket) -> None:
@@ -39,7 +39,7 @@ class Watch(Endpoint):
         self._protocol.refusal, self._protocol.on_pong = _no_frames(), self._note_pong
         try:
             async with self._service.sessions.watch(session_id, self):
-                await self._protocol.next_message()  # refused, so it holds no memory
+                await self._protocol.next_message()  # any message is refused unread
                 raise _no_frames()
         finally:
             self._protocol.on_pong = None

@@ -9,6 +9,7 @@ Nothing outside this package knows of Redis. Each module uses only those below i
     scripts       What Redis holds, and the Lua that changes it.
     connection    Stays connected, and knows whether Redis takes writes.
     urls          Checks the URL, and keeps its password out of messages.
+    background    Jobs that no request waits for.
 """
 
 from keepsight_service.replication.registry import ReplicatedRegistry

@@ -17,8 +17,8 @@ PATIENCE_SECONDS = LEASE_SECONDS + 0.5
 """How long others wait for an owner that is alive but does not answer."""
 
 # After an outage, Redis is out of date until the owners have reconnected and said what they own.
-_RECOVERY_SECONDS = 1.0  # enough for most
-_LATE_RECOVERY_SECONDS = 5.0  # enough for one whose command and next connection both time out
+_RECOVERY_SECONDS = 1.0  # enough for most of them
+_LATE_RECOVERY_SECONDS = 5.0  # enough even if a command and a reconnection time out first
 _CLOSED_KEPT = 20_000
 
 Request = Literal["release", "save"]
@@ -163,7 +163,7 @@ class CheckpointStore:
         replies = await self._call_each(scripts.WATCH, calls)
         return [self._delivery(name, reply) for name, reply in zip(seqs, replies, strict=True)]
 
-    async def announce(self, news: Literal["claimed", "dropped"], session_id: str) -> None:
+    async def announce(self, news: str, session_id: str) -> None:
         await self.connection.publish([(scripts.EVERY_REPLICA, f"{news} {session_id}")])
 
     def remember_closed(self, session_id: str) -> None:
@@ -215,7 +215,7 @@ class CheckpointStore:
     def _heard(self, message: str) -> None:
         kind, _, rest = message.partition(" ")
         session_id, _, details = rest.partition(" ")
-        if kind != "dropped":
+        if kind != scripts.DROPPED:
             self._on_request(kind, session_id, details)
         elif dropped := self._awaiting_owner.get(session_id):
             dropped.set()

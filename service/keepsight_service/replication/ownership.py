@@ -17,13 +17,13 @@ from keepsight_service.replication.checkpoints import (
     OwnerStatus,
     Request,
 )
-from keepsight_service.resources import QUICK_SECONDS, Resources
+from keepsight_service.resources import MIB, QUICK_SECONDS, Resources
 from keepsight_service.sessions import costs
 from keepsight_service.sessions.registry import CLOSED, LiveSession, take_snapshot
 
 logger = logging.getLogger(__name__)
 
-CHECKPOINT_BYTES = 32 * 2**20
+CHECKPOINT_BYTES = 32 * MIB
 """Frame bytes after which a checkpoint is made early, as clients hold those frames for replay."""
 
 _MOVED = ServiceError(Code.TAKEN_OVER, "this session has moved to another replica")
@@ -35,11 +35,13 @@ class Ownership:
     """This replica's record of one session that it owns."""
 
     epoch: int = 0
+    """The count of takeovers when it came here. Redis refuses writes with an older one."""
     saved_seq: int | None = None
     """The frame of the checkpoint that Redis last said it has."""
     changed: bool = True
     known_to_redis: bool = False
     confirmed_at: float = _NEVER
+    """When Redis last said that this replica owns it, which starts a lease."""
     contested_until: float = _NEVER
     """Another replica has asked for the session, and may take it unasked up to this time."""
     corrected_seq: int | None = None
@@ -49,12 +51,15 @@ class Ownership:
 
     @property
     def checkpoint(self) -> int | None:
-        """The frame from which a client could replay. One saved before a correction is not."""
+        """The frame from which a client could replay, unless it was corrected after its save."""
         return None if self.saved_seq == self.corrected_seq else self.saved_seq
 
 
 class Owner:
-    """`drop` lets go of a session that is no longer this replica's, with its lock held."""
+    """This replica as the owner of sessions. `of` has its record of each.
+
+    It calls `drop`, with the session's lock held, for one that has moved or been closed.
+    """
 
     def __init__(
         self,
@@ -165,15 +170,15 @@ class Owner:
             self._save_all_changed()
 
     def _save_all_changed(self) -> None:
-        """Apart from the endless loop, whose variable would keep the last session in memory."""
+        """Not inlined in the endless loop, where `live` would keep an ended session in memory."""
         for live in self._live.values():
             self.save_if_changed(live)
 
     async def _save(self, live: LiveSession, request: Request | None = None) -> None:
-        """Make a checkpoint. The session's frames go on while it is sent, but for two cases.
+        """Make a checkpoint. The session's frames go on while it is sent, with two exceptions.
 
-        One that another replica asked for must be current. And clients keep frames for replay
-        only once they have heard of a checkpoint, so no frame may pass during the first.
+        They wait if another replica asked for it, as that needs the current state. They also wait
+        for the first, as clients keep frames for replay only once they have heard of a checkpoint.
         """
         owned = self.of[live]
         seconds = max(live.frame_seconds, costs.snapshot_cost(live.memory.size).seconds)

@@ -11,6 +11,7 @@ from keepsight_service.replication.background import Background
 from keepsight_service.replication.checkpoints import Checkpoint, CheckpointStore, Request
 from keepsight_service.replication.ownership import Owner
 from keepsight_service.replication.relay import Relay
+from keepsight_service.replication.scripts import DROPPED, TAKEN_OVER
 from keepsight_service.resources import Cost, Resources
 from keepsight_service.sessions import costs
 from keepsight_service.sessions.feeds import Feed, results_from
@@ -94,7 +95,7 @@ class ReplicatedRegistry(Registry):
         result = await super().step(live, envelope, received, dropped)
         owned = self._owner.of[live]
         if owned.corrected_seq == result.seq:
-            # A client that resumes could not tell if this seq's checkpoint has the correction.
+            # Save it now, or a client could not tell whether its seq's checkpoint is corrected.
             await self._owner.save_correction(live)
         result.checkpoint = owned.checkpoint
         self._relay.forward(live.id, result)
@@ -132,7 +133,8 @@ class ReplicatedRegistry(Registry):
         try:
             result = await super()._step(live, envelope, received, dropped)
         finally:
-            await self._owner.confirm(live)  # afterwards, in case this process froze in the step
+            # Only now, as the session may have moved while this process was frozen in the step.
+            await self._owner.confirm(live)
             live.check_open()
         correction = result.seq == last_seq and envelope.header.changes_targets
         self._owner.note_frame(live, len(envelope.payload), correction=correction)
@@ -203,7 +205,7 @@ class ReplicatedRegistry(Registry):
         logger.info("session continued", extra={"session": live.label, "seq": session.seq})
         if feed := self.feeds.get(session_id):
             feed.offer(*results_from(session.results, feed.seq))
-        self._jobs.start(self._store.announce("claimed", session_id))
+        self._jobs.start(self._store.announce(TAKEN_OVER, session_id))
         return live
 
     def _on_request(self, request: str, session_id: str, details: str) -> None:
@@ -213,7 +215,7 @@ class ReplicatedRegistry(Registry):
             case "close" | "closed":
                 self._store.remember_closed(session_id)  # from here on, no frame is answered
                 if request == "close":
-                    self._jobs.start(self._store.announce("dropped", session_id))
+                    self._jobs.start(self._store.announce(DROPPED, session_id))
                 if live:
                     self._jobs.start(self._end(live, CLOSED))
             case "save" | "release" if live:

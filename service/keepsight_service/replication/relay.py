@@ -15,14 +15,14 @@ from typing import cast
 from keepsight_service.protocol import FrameResult, ServiceError, parse_message, to_json
 from keepsight_service.replication.background import Background, cancel
 from keepsight_service.replication.checkpoints import CheckpointStore
-from keepsight_service.replication.scripts import CHANNEL
+from keepsight_service.replication.scripts import CHANNEL, TAKEN_OVER
 from keepsight_service.sessions.feeds import HEAD_START_SECONDS, Feed, results_from
 from keepsight_service.sessions.registry import LiveSession, session_not_found
 
 ASK_SECONDS = 1.0
 
-_SENDING_ASKS = 3  # an owner goes on sending for the time of so many asks
-_FAILED_ASKS = 5  # then the watchers are told, as another replica may serve them better
+_SENDING_ASKS = 3  # an owner stops sending once it has missed so many asks
+_FAILED_ASKS = 5  # then the watches end, as another replica may be able to serve them
 _LAST_RESULTS_SECONDS = 0.1  # the owner's last results may arrive after the news of the end
 _MAX_UNSENT = 1024
 
@@ -58,7 +58,7 @@ class Relay:
         elif feed := self._feeds.get(session_id):
             if kind == "result":
                 feed.offer(cast(FrameResult, parse_message(details)))
-            elif kind == "claimed":
+            elif kind == TAKEN_OVER:
                 self._jobs.start(self._ask_new_owner(session_id, feed))
             elif kind == "closed":
                 loop = asyncio.get_running_loop()

@@ -24,6 +24,7 @@ HEARTBEAT_KEY = "keepsight:heartbeat"
 UNSUBSCRIBED_KEY = "keepsight:unsubscribed:"
 CHANNEL = "keepsight:replica:"
 EVERY_REPLICA = CHANNEL + "all"
+TAKEN_OVER, DROPPED = "claimed", "dropped"
 
 # A full Redis lets a script write once it has deleted something. The key outlasts two heartbeats.
 MARK_UNSUBSCRIBED = """

@@ -21,7 +21,7 @@ _SNAPSHOT_SECONDS_A_BYTE = 1e-9
 _RESTORE_SECONDS_A_BYTE = 1e-8
 _MAX_JSON_BYTES = 4 * MIB
 # These two are for a tracker with the default `params`, and grow with its `cost`.
-_START_SECONDS = 0.002
+_START_SECONDS = 0.002  # a guess, as a session's measured times say nothing of new targets
 _SCRATCH_BYTES = MIB
 
 
@@ -35,7 +35,10 @@ def session_bytes(session: Session) -> int:
 
 
 def tracker_bytes(session: Session) -> int:
-    """Counts all the pictures for late detections at once, though each frame adds only one."""
+    """With a detector, a session keeps small pictures of past frames, to match late detections.
+
+    They all count from the start, so that no later frame is refused for adding one.
+    """
     scene = session.tracker.scene
     return bytes_for(len(scene.tracks), _pictures(session) if scene.uses_detector else 0)
 

@@ -11,22 +11,26 @@ from keepsight_service.protocol.messages import RESULTS_KEPT
 from keepsight_service.protocol.watching import is_news
 
 HEAD_START_SECONDS = 0.002
-"""For a frame's own reply, before its watchers are woken."""
+"""Watchers get a result this much later, so that the reply to its own client goes first."""
 
 _MESSAGES_A_SECOND = 10_000  # for all of a session's watchers: about a tenth of the event loop
-_MESSAGES_A_ROUND = 256  # past it, a round has only the newest result
-_WATCHERS_A_TURN = 4  # so that a frame never waits for a whole round
+_MESSAGES_A_ROUND = 256  # a round that would have more sends only the newest result
+_WATCHERS_A_TURN = 4  # then other tasks run, so that no frame waits for a whole round
 
 
 class Watcher(Protocol):
     def send(self, results: Sequence[bytes]) -> None:
-        """Takes JSON, oldest first, and never waits."""
+        """Takes results as JSON, the oldest first. It must not block."""
 
     def end(self, reason: ServiceError) -> None: ...
 
 
 class Feed:
-    """Serialises each result once, and hands it to all the watchers, in rounds."""
+    """Serialises each result once, and hands it to all the watchers, in paced rounds.
+
+    A slot for each watcher's newest result would be simpler. But it skips results that a prompt
+    watcher is promised, and with no pacing a hundred watchers halve the speed of a fast stream.
+    """
 
     def __init__(self) -> None:
         self.watchers: set[Watcher] = set()
@@ -56,7 +60,7 @@ class Feed:
                 self._start_rounds()
 
     def end(self, reason: ServiceError) -> None:
-        """The watchers are told once they have had the last result."""
+        """End the watches, once they have had the last result."""
         self._ending = self._ending or reason
         self._start_rounds()
 
@@ -74,7 +78,7 @@ class Feed:
                 watcher.end(self._ending)
 
     async def _send_round(self) -> int:
-        """Returns how many messages it had."""
+        """Returns how many messages it sent."""
         watchers, results = list(self.watchers), list(self._unsent)
         self._unsent.clear()
         if len(results) * len(watchers) > _MESSAGES_A_ROUND:
@@ -89,6 +93,6 @@ class Feed:
 
 
 def results_from(results: Iterable[FrameResult], seq: int | None) -> list[FrameResult]:
-    """Those that a feed at `seq` may lack. One that has had none starts with the last."""
+    """The results from `seq` on, as that frame may have been corrected. With None, the last."""
     kept = list(results)
     return kept[-1:] if seq is None else [result for result in kept if result.seq >= seq]
