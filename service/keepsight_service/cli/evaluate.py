@@ -22,7 +22,7 @@ from keepsight.evaluation.status import good_frames_kept, wrongly_tracking
 from keepsight.media.base import Frame
 from keepsight_service.cli import identities, terminal
 from keepsight_service.cli.evaluate_tables import print_tables
-from keepsight_service.resources.workers import available_cores
+from keepsight_service.resources.machine import available_cores
 from keepsight_service.sessions import TrackerConfig
 
 

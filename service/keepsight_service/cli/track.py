@@ -26,7 +26,7 @@ from keepsight_service.cli.frame import damaged_frame, no_such_frame
 from keepsight_service.cli.marks import Marks
 from keepsight_service.cli.outputs import check_outputs, choose_format, open_writer, result_files
 from keepsight_service.protocol import FrameResult, Mode, Timing
-from keepsight_service.resources.machine import available_memory, reuse_freed_memory
+from keepsight_service.resources.machine import reuse_freed_memory
 from keepsight_service.sessions import TrackerConfig
 
 
@@ -59,7 +59,7 @@ def track(
     output: Path | None,
     render: Path | None,
 ) -> None:
-    reuse_freed_memory(available_memory())
+    reuse_freed_memory()
     source, stop = open_source(location), threading.Event()
     ids = list(dict.fromkeys(name for boxes in marks.values() for name in boxes))
     form = choose_format(output, form, detecting=bool(detections))

@@ -21,6 +21,10 @@ def number(cell: str) -> float | None:
     return value / 100 if cell.endswith("%") else value
 
 
+def is_word(cell: str) -> bool:
+    return number(cell) is None and any(map(str.isalpha, cell))
+
+
 def name(cell: str) -> str:
     """An id or a label. pandas and NumPy write the whole number 1 as `1.0`, which is still `1`."""
     if cell.lower() in NO_VALUE:
@@ -29,19 +33,12 @@ def name(cell: str) -> str:
     return str(int(value)) if value is not None and value.is_integer() else cell
 
 
-def check_commas(cells: list[str]) -> None:
-    """A comma inside a number is a decimal comma. Refuse one that might be something else."""
+def unclear_comma(cells: list[str]) -> str | None:
+    """A comma inside a number is a decimal comma. This finds one that might be something else."""
     if "," not in "".join(cells):
-        return
+        return None
     numbers = [cell for cell in cells if re.fullmatch(r"-?\d[\d.,]*\d|\d", cell)]
     commas = [each for each in numbers if "," in each]
     points = any("." in each for each in numbers)
-    if commas and (points or all(re.fullmatch(r"-?[1-9],\d{3}", each) for each in commas)):
-        raise unclear_comma(commas[0])
-
-
-def unclear_comma(cell: str) -> ValueError:
-    return ValueError(
-        f"the comma in {cell!r} could mark decimals, thousands or two numbers; "
-        "use decimal points, one kind of separator, and no thousands separator"
-    )
+    thousands = all(re.fullmatch(r"-?[1-9],\d{3}", each) for each in commas)
+    return commas[0] if commas and (points or thousands) else None

@@ -1,5 +1,6 @@
 """What the names in the header of a file of boxes mean."""
 
+import math
 import re
 from collections.abc import Callable
 from typing import NamedTuple
@@ -47,12 +48,11 @@ _SPELLINGS = {
     "time": "time timestamp seconds t",
     "file": "filename file filepath framename imagename image imagefile imagepath path img",
     "id": "trackid trackerid objectid targetid objid track id",
-    "score": "score confidence conf confidencescore confscore detectionscore detscore detconf "
-    "detectionconfidence probability prob scores",
+    "score": "score confidence conf probability prob certainty likelihood",
     "percent": "score% confidence% conf% scorepct confidencepct scorepercent confidencepercent",
-    "label": "classname labelname categoryname label class category cls classlabel objectclass "
-    "classid categoryid labelid clsid classindex classidx labels",
-    "name": "name",
+    "label": "classname labelname categoryname label class category cls "
+    "classid categoryid labelid clsid classindex classidx",
+    "name": "name objectname objecttype type",
     "counted": "mark flag consider notignored",
     "absent": "outside isoutside absent isabsent outofview outofframe lost",
     "present": "visible isvisible present ispresent inview exist exists",
@@ -62,6 +62,11 @@ _MEANINGS = {
     spelling: (meaning, rank)
     for meaning, spellings in _SPELLINGS.items()
     for rank, spelling in enumerate(spellings.split())
+}
+# Failing those, a name is known by its ending, as are `det_conf` and `detection_classes`.
+_ENDINGS = {
+    "score": re.compile(r"(score|conf|confidence|prob|probability)s?$"),
+    "label": re.compile(r"(class|classes|classname|classid|category|labels?)$"),
 }
 # What is left out of a name: a prefix such as `bbox_`, a unit such as `(px)`, and punctuation.
 _DECORATION = re.compile(
@@ -124,9 +129,20 @@ def box_names(cells: list[str]) -> list[str]:
     return [cells[found[0]] for name, found in _places(cells).items() if name in _GEOMETRY]
 
 
+def count_known(cells: list[str]) -> int:
+    return len(_places(cells))
+
+
+def _meaning(cell: str) -> tuple[str, float] | None:
+    """What a header's cell means, and its rank among the names with that meaning."""
+    name = _DECORATION.sub("", cell.lower().strip())
+    by_ending = ((key, math.inf) for key, ending in _ENDINGS.items() if ending.search(name))
+    return _MEANINGS.get(name) or next(by_ending, None)
+
+
 def _places(cells: list[str]) -> dict[str, list[int]]:
-    names = (_DECORATION.sub("", cell.lower().strip()) for cell in cells)
-    known = [(*_MEANINGS[name], place) for place, name in enumerate(names) if name in _MEANINGS]
+    """The columns with each meaning, the best named first."""
+    known = [(*found, place) for place, found in enumerate(map(_meaning, cells)) if found]
     places: dict[str, list[int]] = {}
     for meaning, _, place in sorted(known, key=lambda each: each[1:]):
         places.setdefault(meaning, []).append(place)

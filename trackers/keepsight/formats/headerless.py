@@ -2,8 +2,9 @@
 
 import re
 from itertools import accumulate
+from statistics import median
 
-from keepsight.formats.cells import NO_VALUE, is_blank, number
+from keepsight.formats.cells import NO_VALUE, is_blank, is_word, number
 from keepsight.formats.columns import Columns, from_polygon, from_size
 from keepsight.formats.table import Row
 
@@ -47,21 +48,38 @@ def mot_columns(rows: list[Row]) -> Columns:
     for line, cells in filled:
         if len(cells) < 6 or any(cells[10:]):
             raise ValueError(f"line {line} has {len(cells)} values, not {_MOT}; {NAME_THE_COLUMNS}")
-    widths, heights, seventh, eighth = (_column(sample, place) for place in (4, 5, 6, 7))
-    if _are_fractions(widths) or _are_fractions(heights):
+    if _is_other_order(sample):
         raise ValueError(f"the rows are not {_MOT}, in pixels; {NAME_THE_COLUMNS}")
-    others = {"frame": 0, "id": 1, "label" if _are_words(seventh) else "score": 6}
-    # In a row of ten values, the last three are a position in the world.
-    if _are_words(eighth) or (_are_whole(eighth) and not _column(sample, 9)):
-        others.setdefault("label", 7)
+    others = {"frame": 0, "id": 1}
+    label = next((place for place in (6, 7, 1) if _are_words(sample, place)), None)
+    # If there is a tenth value, the eighth to tenth are a position in the world, and not a class.
+    if label is None and _are_whole(_column(sample, 7)) and set(_column(sample, 9)) <= {-1}:
+        label = 7
+    if label != 6:
+        others["score"] = 6
+    if label is not None:
+        others["label"] = label
     return SIZE._replace(box=[2, 3, 4, 5], others=others)
+
+
+def _is_other_order(sample: list[list[str]]) -> bool:
+    """Whether a score, a class or a coordinate stands where MOTChallenge has something else."""
+    ids, lefts, _, widths, heights, scores = (_column(sample, place) for place in range(1, 7))
+    if _are_fractions(widths) or _are_fractions(heights):
+        return True
+    if _are_fractions(lefts) and scores and min(scores) > 1:  # frame, class, score, box
+        return True
+    # In frame, box, class, score, the "id" is an x that keeps changing, and the "height" a class.
+    changing = 2 * len(set(ids)) > len(ids) > 2
+    flat = _are_whole(heights) and bool(widths) and median(widths) > 4 * median(heights)
+    return (changing and flat) or not all(each.is_integer() for each in ids)
 
 
 def has_class_before_score(rows: list[Row]) -> bool:
     """Whether the seventh value, which should be the score, looks less like one than the eighth."""
     sample = [cells for _, cells in rows[:_SAMPLE]]
     seventh, eighth, ninth = (_column(sample, place) for place in (6, 7, 8))
-    return (_are_whole(seventh) or _are_words(seventh)) and _are_fractions(eighth) and not ninth
+    return (_are_whole(seventh) or _are_words(sample, 6)) and _are_fractions(eighth) and not ninth
 
 
 def box_cells(row: Row) -> Row:
@@ -101,22 +119,25 @@ def _around_mask(row: Row) -> list[int]:
 
 
 def _is_yolo(cells: list[str]) -> bool:
-    return len(cells) > 4 and _are_fractions([number(cell) for cell in cells[1:5]])
+    box = [value for value in map(number, cells[1:5]) if value is not None]
+    return len(box) == 4 and _are_fractions(box)
 
 
-def _column(sample: list[list[str]], place: int) -> list[float | None]:
-    """The cells that are filled, with `None` for one that holds words."""
-    filled = (cells[place] for cells in sample if place < len(cells))
-    return [number(cell) for cell in filled if cell.lower() not in NO_VALUE]
+def _column(sample: list[list[str]], place: int) -> list[float]:
+    """The numbers in a column. Other cells are left out."""
+    values = (number(cells[place]) for cells in sample if place < len(cells))
+    return [value for value in values if value is not None]
 
 
-def _are_words(values: list[float | None]) -> bool:
-    return 2 * values.count(None) > len(values)
+def _are_words(sample: list[list[str]], place: int) -> bool:
+    texts = (cells[place] for cells in sample if place < len(cells))
+    filled = [text for text in texts if text.lower() not in NO_VALUE]
+    return 2 * sum(map(is_word, filled)) > len(filled)
 
 
-def _are_whole(values: list[float | None]) -> bool:
-    return bool(values) and all(v is not None and v >= 0 and v.is_integer() for v in values)
+def _are_whole(values: list[float]) -> bool:
+    return bool(values) and all(value >= 0 and value.is_integer() for value in values)
 
 
-def _are_fractions(values: list[float | None]) -> bool:
-    return all(v is not None and 0 <= v <= 1 for v in values) and not set(values) <= {0, 1}
+def _are_fractions(values: list[float]) -> bool:
+    return all(0 <= value <= 1 for value in values) and not set(values) <= {0, 1}

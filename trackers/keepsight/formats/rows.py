@@ -1,7 +1,6 @@
 """Any file of boxes, read into a box for each row and the other columns by their meaning."""
 
 import csv
-import re
 import reprlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -108,7 +107,11 @@ class BoxRows:
         return numbers - first
 
     def pixel_shift(self, first_number: int) -> tuple[int, int, int, int]:
-        """To subtract from a box. A file written like MOTChallenge's counts pixels as frames."""
+        """What to subtract from a box to make it zero-based.
+
+        A file of x, y, width and height that counts frames from 1 is taken to follow MOTChallenge,
+        which counts pixels from 1 too.
+        """
         shift = first_number if self.columns.to_boxes is from_size else 0
         return shift, shift, 0, 0
 
@@ -157,7 +160,7 @@ class BoxRows:
 
     @property
     def counted(self) -> Flags:
-        """The rows of ground truth that count. MOTChallenge puts 0 for the score of the rest."""
+        """The rows of ground truth to score. MOTChallenge marks the others with a score of 0."""
         flag = next(filter(self.has, ("counted", "score")), None) if self.mot else None
         return self.boxed & (self.numbers(flag, self.boxed) != 0) if flag else self.boxed
 
@@ -221,13 +224,14 @@ def read_rows(path: Path, *, mot: bool = False) -> BoxRows:
         else:
             return _otb_rows(path, rows)
         read = BoxRows(path, columns, rows)
-        if read.order or not columns.names:  # a blank row then stands for no frame
+        if read.order or not columns.names:  # no row's place matters, so blank ones can go
             read = replace(read, rows=[row for row in rows if not cells.is_blank(row.cells)])
-        if columns.names and read.order == "frame" and all(map(_is_file_name, read.texts("frame"))):
+        if columns.names and read.order == "frame" and all(map(cells.is_word, read.texts("frame"))):
             others = {"file" if key == "frame" else key: at for key, at in columns.others.items()}
             read = replace(read, columns=columns._replace(others=others))
         numbered = read.texts(read.order) if read.order in ("seq", "frame") else []
-        cells.check_commas(numbered + [row[at] for _, row in read.rows for at in columns.box])
+        values = numbered + [row[at] for _, row in read.rows for at in columns.box]
+        _refuse_comma(cells.unclear_comma(values), rows)
         return read.expecting_mot() if mot or not columns.names else read
 
 
@@ -235,10 +239,18 @@ def _otb_rows(path: Path, rows: list[Row]) -> BoxRows:
     if len(rows) > 1 and rows[0].cells == ["1"]:  # how VOT's results mark the first frame
         rows[0] = Row(rows[0].line, [""])
     values = [cell for row in rows for cell in row.cells if cell.lower() not in cells.NO_VALUE]
-    if values and all("," in cell for cell in values):  # perhaps corners, as x,y;x,y;x,y;x,y
-        raise cells.unclear_comma(values[0])
-    cells.check_commas(values)
+    pairs = values and all("," in cell for cell in values)  # perhaps corners: x,y;x,y;x,y;x,y
+    _refuse_comma(values[0] if pairs else cells.unclear_comma(values), rows)
     return BoxRows(path, headerless.SIZE._replace(box=[]), rows)
+
+
+def _refuse_comma(cell: str | None, rows: list[Row]) -> None:
+    if cell:
+        line = next(row.line for row in rows if cell in row.cells)
+        raise ValueError(
+            f"line {line}: the comma in {cell!r} could mark decimals, thousands or two numbers; "
+            "use decimal points, one kind of separator, and no thousands separator"
+        )
 
 
 def _as_long_as_header(row: Row, columns: Columns) -> Row:
@@ -252,7 +264,3 @@ def _as_long_as_header(row: Row, columns: Columns) -> Row:
     if any(row.cells[length:]):
         raise ValueError(f"line {row.line} has more values than the header")
     return row
-
-
-def _is_file_name(text: str) -> bool:
-    return cells.number(text) is None and bool(re.search(r"[^\W\d]", text))

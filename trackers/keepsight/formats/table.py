@@ -6,12 +6,13 @@ import reprlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from keepsight.formats.columns import Columns, box_names, read_header
+from keepsight.formats.columns import Columns, box_names, count_known, read_header
 
 _SEPARATORS = ";\t,|"
-_COMMENT = re.compile(r"""\s*"?(#(?!N/A|\S+[!?])|%)""")  # `#REF!` is a spreadsheet's error
+_COMMENT = re.compile(r"""\s*"?(#(?!N/A|\S+[!?])|%|```)""")  # `#REF!` is a spreadsheet's error
 _NUMBER = re.compile(r"nan|m?[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _PLAIN_ROW = re.compile(r"[-+.,\de]+")
+_LABEL_AFTER_SCORE = re.compile(r"((?:[-+.\de]+ +){7})([^\W\d]+(?: [^\W\d]+)+)")  # `traffic light`
 _UNITS = {"", "px", "pixel", "pixels"}
 _KEYED_CORNER = re.compile(r"""['"]([xy][1-4])['"]+: *([^,}]*)""")
 
@@ -52,7 +53,7 @@ def read_table(text: str) -> tuple[Columns | None, list[Row]]:
     if not rows and any(_has_content(line) for line in lines):
         raise ValueError("no line is a box; a box is four numbers, such as x, y, width, height")
     empty = [Row(0, [""])] * _count_empty_rows(lines[:start])
-    return None, _trimmed(empty + rows)
+    return None, _trimmed(empty + _without_numbering(rows))
 
 
 def _has_content(line: str) -> bool:
@@ -96,8 +97,10 @@ def _check_is_title(line: str, width: int) -> None:
     count, known = sum(map(bool, cells)), box_names(cells)
     if _COMMENT.match(line):
         is_header = count == width and len(known) > 1
+    elif separator == " ":
+        is_header = len(known) > 1 or count == width > 0
     else:
-        is_header = len(known) > 1 or (count == width > 0 if separator == " " else count >= 4)
+        is_header = count_known(cells) > 1 or count >= 4
     if is_header and not _count_empty_rows([line]):
         found = f"names only {', '.join(known)}" if known else "names no box"
         raise ValueError(
@@ -139,6 +142,15 @@ def _without_units(rows: list[Row], columns: Columns) -> list[Row]:
     return rows[1:] if any(in_box) and in_box <= _UNITS else rows
 
 
+def _without_numbering(rows: list[Row]) -> list[Row]:
+    """pandas heads unnamed columns 0, 1, 2…, and leaves the cell above its index column empty."""
+    first = rows[0].cells if rows else []
+    index = int(first[:1] == [""])
+    if len(first) < 4 or first[index:] != [str(n) for n in range(len(first) - index)]:
+        return rows
+    return [Row(line, cells[index:]) for line, cells in rows[1:]]
+
+
 def _split_numbers(line: str) -> list[str]:
     """Benchmarks mix commas, tabs and spaces, even within a file, so each line is its own case."""
     if _PLAIN_ROW.fullmatch(line):
@@ -146,7 +158,8 @@ def _split_numbers(line: str) -> list[str]:
     line = re.sub(r"[][()]", "", re.sub(r" #(?!N/A|\S+[!?]).*", "", line)).strip()
     separator = next((each for each in _SEPARATORS if each in line), None)
     if not separator or re.match(r"(-?[\d.]+(,\d+)?( +|$)){4}", line):
-        return _split(line, " ")
+        labelled = _LABEL_AFTER_SCORE.fullmatch(line)
+        return [*labelled[1].split(), labelled[2]] if labelled else _split(line, " ")
     cells = (cell.strip(",") for cell in _split(line, separator))
     return [word for cell in cells for word in (cell.split() if _are_numbers(cell) else [cell])]
 
