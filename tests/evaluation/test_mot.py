@@ -87,6 +87,11 @@ def test_frames_after_the_last_detection_are_misses(load):
     assert load(beside_a_pedestrian(1, 1)).detections[1] == Detections()
 
 
+def test_truth_without_a_box_is_pointed_out(load):
+    (warning,) = load("").warnings
+    assert "gt.txt has no box" in warning
+
+
 def test_detections_that_start_no_target_are_pointed_out(load):
     (warning,) = load(beside_a_pedestrian(1, 1), detections="1,-1,1,1,20,20,0.2\n").warnings
     assert "its best score is 0.2" in warning

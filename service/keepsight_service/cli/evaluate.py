@@ -19,7 +19,7 @@ from keepsight.evaluation.results import read_results
 from keepsight.evaluation.runner import Run, run_one_pass
 from keepsight.evaluation.sequences import Sequence, find_folders, load_sequence, truth_files
 from keepsight.evaluation.status import good_frames_kept, wrongly_tracking
-from keepsight.media.base import Frame
+from keepsight.frames import Frame
 from keepsight_service.cli import identities, terminal
 from keepsight_service.cli.evaluate_tables import print_tables
 from keepsight_service.resources.machine import available_cores
@@ -52,7 +52,7 @@ def evaluate(
     others = {
         name: read_results(name, path, sequences) for name, path in results.items() if sequences
     }
-    rivals = {
+    crowd_others = {
         name: {each.name: [each.score(each.read_results(path))] for each in crowds}
         for name, path in results.items()
         if not sequences
@@ -84,7 +84,7 @@ def evaluate(
             report["identities"] = identities.summary(scores)
             report["identities"]["others"] = {
                 name: identities.summary({each: own[each] for each in scores})
-                for name, own in rivals.items()
+                for name, own in crowd_others.items()
             }
         if as_json:
             print(json.dumps(report, indent=2))

@@ -13,7 +13,7 @@ from keepsight.formats import writers
 from keepsight_service.cli.pipes import has_unread
 from keepsight_service.protocol import FrameResult, to_json
 
-Writer = Callable[[FrameResult], None]
+ResultWriter = Callable[[FrameResult], None]
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
@@ -63,10 +63,10 @@ def result_files(path: Path | None, form: str, targets: int) -> list[Path]:
 @contextmanager
 def open_writer(
     paths: list[Path], form: str, ids: list[str], start: int, *, skipping: bool
-) -> Iterator[Writer]:
+) -> Iterator[ResultWriter]:
     """A writer to the files of `result_files`, or to stdout if there are none.
 
-    Each result's `dropped` becomes the frames, from `start` on, that have had no result written.
+    Each result's `dropped` is set to the frames left out since the last result, or since `start`.
 
     Args:
         skipping: Leave results out while a pipe's reader has yet to take the last one. A pipe
@@ -95,7 +95,7 @@ def open_writer(
                 write(held, always=True)
 
 
-def _format_writer(form: str, files: list[TextIO], ids: list[str]) -> Writer:
+def _format_writer(form: str, files: list[TextIO], ids: list[str]) -> ResultWriter:
     if form == "jsonl":
         return lambda result: files[0].writelines([f"{to_json(result)}\n"])
     if form == "otb":

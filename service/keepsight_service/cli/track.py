@@ -15,8 +15,9 @@ from typing import NamedTuple
 from keepsight import Box, KeepsightError, Size, Window
 from keepsight.formats.detections import DetectorRuns, detector_runs
 from keepsight.formats.rows import BoxRows, read_rows
+from keepsight.frames import Frame
 from keepsight.geometry import checked_box
-from keepsight.media.base import Frame, Source, TimedFrame
+from keepsight.media.base import Source, TimedFrame
 from keepsight.media.live import Newest, reconnecting
 from keepsight.media.output import VideoWriter, check_video_name, draw
 from keepsight.media.sources import open_source
@@ -144,12 +145,12 @@ def _start(
 def _read_to_first_picture(
     source: Source, frames: Iterator[TimedFrame], start: int
 ) -> tuple[list[TimedFrame], Size]:
-    """Any damaged frames and the first sound one, whose pixels are kept; and its size."""
+    """The frames up to the first that is not damaged, and that frame's size."""
     damaged: list[TimedFrame] = []
     for frame in frames:
         if not frame.damaged:
             pixels = frame.read()
-            kept = frame._replace(read=pixels.view)
+            kept = frame._replace(read=pixels.view)  # so that it is not decoded again
             return [*damaged, kept], Size(pixels.shape[1], pixels.shape[0])
         damaged.append(frame)
     raise damaged_frame(source, damaged[0].number) if damaged else no_such_frame(source, start)
@@ -164,7 +165,7 @@ def _fit_detections(
     *,
     needed: bool,
 ) -> DetectorRuns:
-    """Detections that start no target are an error if they are `needed`, for want of a --box."""
+    """Detections that start no target get a warning, or an error if they are `needed`."""
     if rows is None:
         return DetectorRuns({})
     start_score = config.create_multi(1).settings.start_score
@@ -208,7 +209,7 @@ def _track(
     engine: Engine,
     stop: threading.Event,
 ) -> Iterator[_Tracked]:
-    """Each frame with its result. A damaged one has the picture and the result before it."""
+    """Each frame with its result. A damaged frame repeats the last picture and result."""
     waiting, last, begun = deque(marks), None, False
     for damaged, run in itertools.groupby(frames, lambda frame: frame.damaged):
         skipped = []

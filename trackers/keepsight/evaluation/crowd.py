@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from keepsight.frames import Frame
 from keepsight.geometry import Box, Size
-from keepsight.media.base import Frame
 
 
 class Walker(NamedTuple):

@@ -4,14 +4,14 @@ Ristani and others (2016), Bernardin and Stiefelhagen (2008), and Luiten and oth
 """
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from keepsight.association.assignment import Matrix, assign, overlaps
 
-Boxes = Mapping[Hashable, Sequence[float]]
+BoxesById = Mapping[Any, Sequence[float]]
 """The x, y, width and height of each id in one frame."""
 
 MATCH = 0.5  # the IoU at which IDF1 and MOTA count a box as found
@@ -27,19 +27,22 @@ class IdentityScores(NamedTuple):
     """Times that an object's id changed."""
 
 
-class _Frame(NamedTuple):
+class _Overlaps(NamedTuple):
+    """One frame's true objects, its reported ids, and the IoU of each object with each id."""
+
     objects: NDArray[np.intp]
     ids: NDArray[np.intp]
     ious: Matrix
 
 
-def score_identities(truth: Sequence[Boxes], results: Sequence[Boxes]) -> IdentityScores:
+def score_identities(truth: Sequence[BoxesById], results: Sequence[BoxesById]) -> IdentityScores:
     """`truth` and `results` each have an entry for every frame."""
     objects, ids = _numbered(truth), _numbered(results)
     frames = [
-        _Frame(one, other, box_overlaps(list(true.values()), list(found.values())))
+        _Overlaps(one, other, box_overlaps(list(true.values()), list(found.values())))
         for one, other, true, found in zip(objects, ids, truth, results, strict=True)
     ]
+    # In how many frames each object is present, and each id.
     lives = [np.bincount(np.concatenate([np.zeros(0, int), *each])) for each in (objects, ids)]
     true_count, count = (int(each.sum()) for each in lives)
     matches, switches = _clear(frames)
@@ -58,7 +61,7 @@ def box_overlaps(rows: Sequence[Sequence[float]], columns: Sequence[Sequence[flo
     return overlaps(one, other)
 
 
-def _numbered(frames: Sequence[Boxes]) -> list[NDArray[np.intp]]:
+def _numbered(frames: Sequence[BoxesById]) -> list[NDArray[np.intp]]:
     numbers: dict[Hashable, int] = {}
     return [
         np.array([numbers.setdefault(name, len(numbers)) for name in frame], np.intp)
@@ -66,7 +69,7 @@ def _numbered(frames: Sequence[Boxes]) -> list[NDArray[np.intp]]:
     ]
 
 
-def _identified(frames: list[_Frame], lives: list[NDArray[np.intp]]) -> float:
+def _identified(frames: list[_Overlaps], lives: list[NDArray[np.intp]]) -> float:
     """IDF1's true positives: the boxes found, if each object is paired with one id for good."""
     together = np.zeros((len(lives[0]), len(lives[1])))
     for objects, ids, ious in frames:
@@ -74,7 +77,7 @@ def _identified(frames: list[_Frame], lives: list[NDArray[np.intp]]) -> float:
     return float(sum(together[pair] for pair in assign(together)))
 
 
-def _clear(frames: list[_Frame]) -> tuple[int, int]:
+def _clear(frames: list[_Overlaps]) -> tuple[int, int]:
     """MOTA's matches and id switches. An object keeps its last id while their boxes overlap."""
     matches = switches = 0
     latest: dict[int, int] = {}
@@ -82,8 +85,8 @@ def _clear(frames: list[_Frame]) -> tuple[int, int]:
     for objects, ids, ious in frames:
         if not ious.size:
             continue
-        standing = np.array([current.get(each, -1) for each in objects.tolist()])[:, None] == ids
-        pairs = assign((1000 * standing + ious) * (ious >= MATCH - _ROUNDING))
+        continued = np.array([current.get(each, -1) for each in objects.tolist()])[:, None] == ids
+        pairs = assign((1000 * continued + ious) * (ious >= MATCH - _ROUNDING))
         current = {int(objects[row]): int(ids[column]) for row, column in pairs}
         matches += len(current)
         switches += sum(latest.get(each, name) != name for each, name in current.items())
@@ -91,7 +94,8 @@ def _clear(frames: list[_Frame]) -> tuple[int, int]:
     return matches, switches
 
 
-def _hota(frames: list[_Frame], lives: list[NDArray[np.intp]]) -> float:
+def _hota(frames: list[_Overlaps], lives: list[NDArray[np.intp]]) -> float:
+    """Each frame's boxes are matched by IoU, weighted by how well the pair aligns overall."""
     either = lives[0][:, None] + lives[1]
     together = np.zeros(either.shape)
     for objects, ids, ious in frames:

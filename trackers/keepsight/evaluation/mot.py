@@ -11,7 +11,7 @@ from keepsight.association.assignment import assign
 from keepsight.association.settings import Settings
 from keepsight.evaluation.identities import (
     MATCH,
-    Boxes,
+    BoxesById,
     IdentityScores,
     box_overlaps,
     score_identities,
@@ -19,7 +19,8 @@ from keepsight.evaluation.identities import (
 from keepsight.formats.detections import detector_runs
 from keepsight.formats.rows import read_rows
 from keepsight.formats.tracks import TrueObject, read_tracks, read_true_objects
-from keepsight.media.base import Frame, Source
+from keepsight.frames import Frame
+from keepsight.media.base import Source
 from keepsight.media.sources import open_source
 
 # The classes of MOT16, MOT17 and MOT20. Older files have none, or -1.
@@ -34,13 +35,14 @@ class MotSequence:
     """`truth` has an entry for each frame, and `detections` for each that the detector ran on.
 
     Attributes:
-        warnings: What may be wrong with the detections.
-        distractors: The classes on which a tracker's box counts neither way.
+        warnings: What may be wrong with the files.
+        objects: Each frame's truth together with the objects that are not scored.
+        distractors: Classes such as reflections. A box on one is neither right nor wrong.
     """
 
     name: str
     source: Source
-    truth: list[Boxes]
+    truth: list[BoxesById]
     detections: dict[int, Detections]
     warnings: list[str]
     objects: list[list[TrueObject]]
@@ -52,7 +54,7 @@ class MotSequence:
         frames = source.count() or 0
         objects = read_true_objects(_file(folder, "gt"), frames)
         distractors = _distractors(folder.resolve().name, objects)
-        truth: list[Boxes] = [
+        truth: list[BoxesById] = [
             {
                 each.id: each.box
                 for each in frame
@@ -60,7 +62,7 @@ class MotSequence:
             }
             for frame in objects
         ]
-        warnings: list[str] = []
+        warnings = [] if any(truth) else [f"{_file(folder, 'gt')} has no box to score against"]
         rows, shape = read_rows(_file(folder, "det"), mot=True), next(iter(source)).shape
         runs = detector_runs(rows, source, Size(shape[1], shape[0]), start_score, warnings.append)
         if reason := runs.why_no_target(start_score, 0, frames - 1):
@@ -68,14 +70,14 @@ class MotSequence:
         detections = {seq: run for seq in range(frames) if (run := runs.at(seq)) is not None}
         return cls(name, source, truth, detections, warnings, objects, distractors)
 
-    def read_results(self, path: Path) -> Sequence[Boxes]:
+    def read_results(self, path: Path) -> Sequence[BoxesById]:
         """From a file, or from the one with this sequence's name in a folder."""
         if path.is_dir():
             path = path / f"{Path(self.name).name}.txt"
             path = next(filter(Path.exists, [path, path.with_suffix(".csv")]), path)
         return read_tracks(path, len(self.truth))
 
-    def score(self, results: Sequence[Boxes]) -> IdentityScores:
+    def score(self, results: Sequence[BoxesById]) -> IdentityScores:
         counted = []
         for objects, boxes in zip(self.objects, results, strict=True):
             if any(each.label in self.distractors for each in objects):
@@ -93,7 +95,7 @@ def is_mot_folder(folder: Path) -> bool:
 
 def follow(
     tracker: MultiTracker, frames: Iterable[Frame], detections: Mapping[int, Detections]
-) -> Iterator[Boxes]:
+) -> Iterator[BoxesById]:
     """The boxes that are `tracking` in each frame, given the detections that come with some."""
     for seq, frame in enumerate(frames):
         targets = tracker.update(frame, detections=detections.get(seq))
@@ -106,9 +108,9 @@ def _file(folder: Path, kind: str) -> Path:
 
 
 def _distractors(folder_name: str, objects: list[list[TrueObject]]) -> set[str]:
-    """TrackEval's for the benchmark, or none if the classes are the user's own.
+    """The classes that TrackEval excuses in this benchmark, or none if they are a user's own.
 
-    MOTChallenge counts only pedestrians, so a file that counts another class is not one of its.
+    MOTChallenge scores only pedestrians, so a file that scores another class must be a user's.
     """
     benchmark = re.match(r"MOT(16|17|20)-", folder_name)
     counted = {each.label for frame in objects for each in frame if each.counted}

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from keepsight.errors import BoxError
 from keepsight.evaluation.metrics import Floats, Score, overlaps, score
 from keepsight.formats.columns import Boxes
+from keepsight.frames import Frame
 from keepsight.geometry import Box
-from keepsight.media.base import Frame
 from keepsight.result import Result, Status
 
 
-class Follower(Protocol):
+class SingleTracker(Protocol):
     """A Keepsight tracker, or anything else that is wrapped to look like one."""
 
     def init(self, frame: Frame, box: Box, /) -> object: ...
@@ -59,7 +59,7 @@ class Run:
 def run_one_pass(
     frames: Iterable[Frame],
     truths: Mapping[str, Boxes],
-    trackers: Mapping[str, Callable[[int], Follower]],
+    trackers: Mapping[str, Callable[[int], SingleTracker]],
     seeds: Iterable[int] = (0,),
 ) -> list[Run]:
     """Run every tracker on every target with every seed, reading the frames once.
@@ -86,7 +86,9 @@ def first_annotated(truth: Boxes) -> int:
 
 
 class _Pass:
-    def __init__(self, name: str, target: str, seed: int, tracker: Follower, truth: Boxes) -> None:
+    def __init__(
+        self, name: str, target: str, seed: int, tracker: SingleTracker, truth: Boxes
+    ) -> None:
         self._name, self._target, self._seed = name, target, seed
         self._tracker = tracker
         self._start = first_annotated(truth)

@@ -11,7 +11,8 @@ import numpy as np
 from keepsight.errors import KeepsightError
 from keepsight.formats.columns import Boxes
 from keepsight.formats.trajectories import read_truth
-from keepsight.media.base import Frame, Source
+from keepsight.frames import Frame
+from keepsight.media.base import Source
 from keepsight.media.images.folders import natural_order
 from keepsight.media.sources import open_source
 

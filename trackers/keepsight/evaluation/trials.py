@@ -1,4 +1,4 @@
-"""Makes an annotated clip harder in a known way: its target leaves, is hidden, or is cut from."""
+"""Makes an annotated clip harder: its target leaves or is hidden, or another video cuts in."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keepsight.formats.columns import Boxes
-from keepsight.media.base import Frame
+from keepsight.formats.rows import Flags
+from keepsight.frames import Frame
 
-Flags = NDArray[np.bool_]
-
-GONE_FROM = 5  # frames that a tracker has, to notice that its target is wholly outside
-BACK_FROM = 10  # and to find it, once it is wholly inside again
+GONE_FROM = 5  # frames allowed for noticing that the target is wholly outside
+BACK_FROM = 10  # frames allowed for finding it once it is wholly inside again
 
 
 class Exit(NamedTuple):

@@ -50,7 +50,7 @@ _SPELLINGS = {
     "id": "trackid trackerid objectid targetid objid track id",
     "score": "score confidence conf probability prob certainty likelihood",
     "percent": "score% confidence% conf% scorepct confidencepct scorepercent confidencepercent",
-    "label": "classname labelname categoryname label class category cls "
+    "label": "classname labelname categoryname label class category cls classlabel objectclass "
     "classid categoryid labelid clsid classindex classidx",
     "name": "name objectname objecttype type",
     "counted": "mark flag consider notignored",

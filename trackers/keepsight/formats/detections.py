@@ -22,10 +22,10 @@ from keepsight.media.base import Source
 Warn = Callable[[str], None]
 
 _MOST_OUTSIDE = 0.1  # the share of boxes that may lie wholly outside the frame
-_MOST_OVERHANGING = 0.4  # and the share that may have their centre outside it
-_FAR_OVER = 1.25  # of a side of the frame
+_MOST_OVERHANGING = 0.4  # the share that may have their centre outside it
+_FAR_OVER = 1.25  # boxes that reach this many times the frame's width or height are far over it
 _SMALLER_FRAME = 0.7  # boxes that keep within this share of each side suggest a smaller frame
-_ENOUGH_BOXES = 20  # to judge by where boxes are not
+_ENOUGH_BOXES = 20  # with fewer, an empty part of the frame means nothing
 
 
 class DetectorRuns:
@@ -75,11 +75,12 @@ class DetectorRuns:
 def detector_runs(
     rows: BoxRows, source: Source, size: Size, start_score: float, warn: Warn
 ) -> DetectorRuns:
-    """Boxes that plainly do not fit the source's frames, of `size`, are an error.
+    """The detections in a file's rows. It is an error if they plainly do not fit the source.
 
     Args:
         rows: From `read_rows(path, mot=True)`.
-        warn: Is told of what may be a mistake, but is also how some correct files look.
+        size: Of the source's frames.
+        warn: Is told of likely mistakes that a correct file could also show.
     """
 
     def doubt(message: str) -> None:
@@ -153,6 +154,7 @@ def _check_not_corners(rows: BoxRows, size: Size) -> None:
         return
     margin = 1.1 * np.array(size)
     fit_only_as_corners = (far <= margin).all() and (near + far > margin).any(axis=1).mean() > 0.1
+    # If the last two values are far corners, they follow the first two as the objects move.
     move_together = 4 * (far - near).var(axis=0).sum() < far.var(axis=0).sum() - 1
     if fit_only_as_corners or move_together:
         raise ValueError(
@@ -204,11 +206,11 @@ def _scores(rows: BoxRows, start_score: float, doubt: Warn) -> NDArray[np.float6
 def _by_frame(
     rows: BoxRows, seqs: list[int], boxes: Boxes, scores: NDArray[np.float64] | None
 ) -> dict[int, Detections]:
-    members: dict[int, list[int]] = defaultdict(list)
+    in_frame: dict[int, list[int]] = defaultdict(list)
     for index, (seq, kept) in enumerate(zip(seqs, rows.tracking.tolist(), strict=True)):
-        members[seq] += [index] if kept else []  # a row without a box still shows a run
+        in_frame[seq] += [index] if kept else []  # a row without a box still shows a run
     labels, runs = _labels(rows), {}
-    for seq, own in members.items():
+    for seq, own in in_frame.items():
         try:
             runs[seq] = Detections(
                 boxes[own].tolist(),

@@ -1,6 +1,5 @@
 """Ground truth or results as the objects in each frame, for MOTChallenge's measures."""
 
-from collections.abc import Hashable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,9 +7,6 @@ import numpy as np
 
 from keepsight.formats.rows import BoxRows, Flags, naming, read_rows
 from keepsight.geometry import Box
-
-FrameBoxes = dict[Hashable, Box]
-"""The box of each id in one frame."""
 
 
 class TrueObject(NamedTuple):
@@ -21,7 +17,7 @@ class TrueObject(NamedTuple):
 
 
 def read_true_objects(path: Path, frames: int) -> list[list[TrueObject]]:
-    """Those in each of the video's frames, with the ones that are marked as not counting."""
+    """The objects in each of the video's frames, including those marked as not to be scored."""
     rows = read_rows(path, mot=True)
     with naming(path):
         labels, counted = rows.names("label"), rows.counted.tolist()
@@ -31,8 +27,8 @@ def read_true_objects(path: Path, frames: int) -> list[list[TrueObject]]:
         ]
 
 
-def read_tracks(path: Path, frames: int) -> list[FrameBoxes]:
-    """A tracker's boxes in each of the video's frames."""
+def read_tracks(path: Path, frames: int) -> list[dict[str, Box]]:
+    """A tracker's boxes in each of the video's frames, by id."""
     rows = read_rows(path, mot=True)
     with naming(path):
         return [
