@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from keepsight_service.load.camera import Camera
-from tests.support.programs import wait_until
+from tests.support.programs import free_port, wait_until
 from tests.support.servers import metric
 
 pytestmark = pytest.mark.usefixtures("box")
@@ -103,3 +103,10 @@ def test_ctrl_c_reports_so_far_and_closes_the_sessions(start, serve):
     assert process.wait(30) == 130
     assert report["results"] == report["frames_due"] >= 3
     assert metric(url, "keepsight_sessions") == 0
+
+
+@pytest.mark.parametrize("flag", ["", "--windows", "--find-capacity --json"])
+def test_a_secret_in_the_servers_url_is_not_shown(keepsight, flag):
+    host = f"127.0.0.1:{free_port()}"
+    status, out, err = keepsight(f"load clip --server http://me:hunter2@{host}/hunter2 {flag}")
+    assert (status, host in err, "hunter2" in out + err) == (1, True, False)

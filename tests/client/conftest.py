@@ -1,7 +1,10 @@
+from functools import partial
+
 import pytest
 
 from tests.client.drivers import AsyncDriver, SyncDriver
 from tests.client.link import Link
+from tests.support.refusals import refuse_frames
 
 
 @pytest.fixture(params=[SyncDriver, AsyncDriver], ids=["sync", "async"])
@@ -13,3 +16,8 @@ def driver_type(request):
 def link(server_url):
     with Link(server_url) as link:
         yield link
+
+
+@pytest.fixture
+def refuse(monkeypatch):
+    return partial(refuse_frames, monkeypatch)

@@ -38,10 +38,10 @@ class SyncDriver:
         """A step is a reply, and Ctrl-C loses the one that it lands on."""
         receive, replies = Conversation.receive, itertools.count()
 
-        def interruptible(talk, text):
+        def interruptible(conversation, text):
             if next(replies) == patience:
                 raise KeyboardInterrupt
-            receive(talk, text)
+            receive(conversation, text)
 
         try:
             with patch.object(Conversation, "receive", interruptible):

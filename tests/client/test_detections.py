@@ -62,7 +62,7 @@ def test_a_paused_frame_takes_detections(server_url):
 
 def finish(session):
     """Wait for the background detector."""
-    session._talk.detector._run.exception(10)
+    session._conversation.detector._run.exception(10)
 
 
 @pytest.mark.parametrize("own", [[], [TRUTH[0][0]]])

@@ -6,18 +6,18 @@ from contextlib import suppress
 
 import pytest
 
-from keepsight_service.client import AsyncClient, ServiceError, aio, connecting, sync
-from keepsight_service.client.options import Options
+from keepsight_service.client import AsyncClient, ServiceError, aio, server, sync
+from keepsight_service.client.server import Server
 from tests.support.clips import boxes_of
 
 
 @pytest.fixture
 def quick_pings(monkeypatch):
-    arguments = Options.stream_arguments
+    arguments = Server.websocket_arguments
     monkeypatch.setattr(
-        Options, "stream_arguments", lambda *given: arguments(*given) | {"ping_interval": 0.3}
+        Server, "websocket_arguments", lambda *given: arguments(*given) | {"ping_interval": 0.3}
     )
-    for module in (aio, sync):
+    for module in (aio, server, sync):
         monkeypatch.setattr(module, "IDLE_PING_TIMEOUT_S", 0.3)
 
 
@@ -37,7 +37,7 @@ def test_an_idle_connection_that_has_died_is_noticed_before_the_next_frame(link,
         async with AsyncClient(link.url) as client, client.open(clip.jpegs[0], clip.box) as session:
             await session.update(clip.jpegs[1])
             link.flowing.clear()
-            await asyncio.wait_for(session._socket.wait_closed(), 30)
+            await asyncio.wait_for(session._connection.result().wait_closed(), 30)
             link.flowing.set()
             return await session.update(clip.jpegs[2])
 
@@ -72,9 +72,9 @@ def test_a_server_that_is_slow_to_accept_a_stream_is_waited_for(
     driver_type, link, clip, monkeypatch
 ):
     """A server that is compiling accepts the connection, and answers its request much later."""
-    for module in (connecting, sync):
+    for module in (server, sync):
         monkeypatch.setattr(module, "CONNECT_S", 0.3)
     with driver_type(link.url, clip.jpegs[0], clip.box, timeout=77, reconnect_seconds=0) as driver:
-        assert driver.session._options.stream_arguments("id", 0)["open_timeout"] == 77
+        assert driver.session._server.websocket_arguments("id", "stream")["open_timeout"] == 77
         link.handshake_delay = 0.6
         assert driver.update(clip.jpegs[1]).seq == 1

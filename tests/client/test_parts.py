@@ -11,7 +11,7 @@ from keepsight import Detections, ScaledWindow, Size, Window
 from keepsight.evaluation.metrics import overlaps
 from keepsight_service.client import Client, Frame
 from keepsight_service.client.frames import cut
-from keepsight_service.client.parts import Request, plan_parts
+from keepsight_service.client.parts import WindowRequest, plan_parts
 from keepsight_service.protocol.envelope import MAX_PARTS
 from tests.support.clips import Clip, boxes_of
 
@@ -36,7 +36,7 @@ def windows(draw):
 
 @given(st.lists(windows(), min_size=1, max_size=5), st.integers(0, 15), st.integers(1, 10**6))
 def test_parts_fit_the_frame_and_are_never_enlarged(asked, ahead, elapsed):
-    for part in plan_parts(Request(0, FRAME, asked), ahead, ahead + elapsed, shrink=True):
+    for part in plan_parts(WindowRequest(0, FRAME, asked), ahead, ahead + elapsed, shrink=True):
         assert Window(0, 0, *FRAME).covers(part.window)
         assert 1 <= part.columns <= part.width
         assert 1 <= part.rows <= part.height
@@ -44,7 +44,7 @@ def test_parts_fit_the_frame_and_are_never_enlarged(asked, ahead, elapsed):
 
 @given(st.lists(windows(), min_size=1, max_size=5), st.booleans())
 def test_each_window_is_in_a_part_that_is_as_fine(asked, shrink):
-    parts = plan_parts(Request(0, FRAME, asked), 0, 1, shrink=shrink)
+    parts = plan_parts(WindowRequest(0, FRAME, asked), 0, 1, shrink=shrink)
     assert shrink or all(part[2:4] == part[4:6] for part in parts)
     for window in asked:
         assert any(
@@ -57,8 +57,8 @@ def test_each_window_is_in_a_part_that_is_as_fine(asked, shrink):
 
 def test_more_windows_than_a_message_may_have_go_as_one():
     asked = [ScaledWindow(28 * at, 15 * at, 9, 9, 9, 9) for at in range(MAX_PARTS + 1)]
-    assert len(plan_parts(Request(0, FRAME, asked[1:]), 0, 1, shrink=True)) == MAX_PARTS
-    assert len(plan_parts(Request(0, FRAME, asked), 0, 1, shrink=True)) == 1
+    assert len(plan_parts(WindowRequest(0, FRAME, asked[1:]), 0, 1, shrink=True)) == MAX_PARTS
+    assert len(plan_parts(WindowRequest(0, FRAME, asked), 0, 1, shrink=True)) == 1
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,8 @@ import signal
 
 import pytest
 
-from keepsight_service.client import AsyncClient, Client, Frame, ServiceError
+from keepsight_service.client import AsyncClient, Client, ServiceError
 from keepsight_service.client.conversation import Conversation
-from keepsight_service.client.sync import Pipeline
 from keepsight_service.server import Settings, running
 from tests.support.clips import boxes_of, library_boxes, moving
 from tests.support.servers import ServerProcess
@@ -112,19 +111,16 @@ def test_results_lost_on_the_way_are_each_given_once(server_url, clip, monkeypat
         assert boxes_of(session.stream(clip.jpegs[1:], depth=8)) == clip.jpeg_boxes
 
 
-def test_a_pipeline_gives_the_results_that_it_has_before_its_failure(clip):
+def test_receive_gives_the_results_that_have_come_before_a_failure(clip):
     with running(Settings(port=0)) as url:
-        session = Client(url, reconnect_seconds=0.2).open(clip.jpegs[0], clip.box)
-        pipeline = Pipeline(session, 4)
-        pipeline.send(Frame(clip.jpegs[1]))
+        session = Client(url, reconnect_seconds=0).open(clip.jpegs[0], clip.box)
+        session.send(clip.jpegs[1])
         session.snapshot()  # which waits for that frame's result
     with session:
-        pipeline.send(Frame(clip.jpegs[2]))
-        pipeline.send(Frame(clip.jpegs[3]))
-        assert pipeline.receive().targets[0].box == clip.jpeg_boxes[0]
-        for _ in range(2):
-            with pytest.raises(ServiceError, match="cannot reach"):
-                pipeline.receive()
+        session.send(clip.jpegs[2])
+        assert session.receive().targets[0].box == clip.jpeg_boxes[0]
+        with pytest.raises(ServiceError, match="cannot reach"):
+            session.receive()
 
 
 def test_a_server_that_stays_away_is_given_up(clip):

@@ -26,8 +26,9 @@ def session(client, clip):
         yield session
 
 
-def test_importing_loads_neither_numba_nor_fastapi():
-    code = "import sys, keepsight_service.client; print({'numba', 'fastapi'} & set(sys.modules))"
+def test_importing_loads_no_heavy_library():
+    heavy = {"numba", "fastapi", "av"}
+    code = f"import sys, keepsight_service.client; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

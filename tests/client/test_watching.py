@@ -49,8 +49,8 @@ def test_it_yields_each_result_until_the_session_ends(watch, server_url, session
 
 
 def test_a_caller_that_is_behind_gets_the_newest(server_url, session, clip, monkeypatch):
-    kept, keep = [], watching._Reader._keep
-    monkeypatch.setattr(watching._Reader, "_keep", lambda *given: kept.append(keep(*given)))
+    kept, keep = [], watching._Backlog.put
+    monkeypatch.setattr(watching._Backlog, "put", lambda *given: kept.append(keep(*given)))
     results = Client(server_url).watch(session.id)
     assert next(results).seq == 0
     for seq, frame in enumerate(clip.frames[1:], 1):

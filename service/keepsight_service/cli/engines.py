@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import keepsight
 from keepsight import Box, Detections
@@ -14,15 +14,11 @@ from keepsight_service.cli import terminal
 from keepsight_service.protocol import FrameResult, Header
 from keepsight_service.sessions import Limits, Session, TrackerConfig
 
-if TYPE_CHECKING:
-    from keepsight_service.client.sync import Pipeline
-
 Answer = Callable[[], FrameResult]
 """Waits for a frame's result. Answers are first called in the order of their frames."""
 
 # A server's limits protect it from strangers; here the machine is the user's own.
 _OWN_LIMITS = Limits(max_targets=sys.maxsize, max_cost=sys.maxsize)
-_RECORDING_DEPTH = 4
 
 
 class Engine(Protocol):
@@ -92,13 +88,15 @@ class OnServer:
         self._config, self._stack, self._announce = config, stack, announce
         self._client = stack.enter_context(client.Client(url, api_key))
         self._source = source
-        self._pipeline: Pipeline | None = None
+        self._session: client.Session | None = None
         self._first = 0  # the session counts its frames from its own first
 
     @property
     def depth(self) -> int:
         """Results must not wait for the next frames of a camera or a pipe."""
-        return _RECORDING_DEPTH if self._source.can_reopen else 1
+        from keepsight_service.client.conversation import DEFAULT_DEPTH
+
+        return DEFAULT_DEPTH if self._source.can_reopen else 1
 
     def prepare(self) -> None:
         pass
@@ -110,14 +108,16 @@ class OnServer:
         boxes: Mapping[str, Box],
         detections: Detections | None,
     ) -> Answer:
-        from keepsight_service.client import frames, sync
+        from keepsight_service import client
 
-        if pipeline := self._pipeline:
+        if self._session:
+            session = self._session
             seq = frame.number - self._first
-            pipeline.send(frames.Frame(pixels, seq, frame.time, boxes or None, detections))
-            return cache(lambda: self._renumbered(pipeline.receive()))
+            sent = client.Frame(pixels, seq, frame.time, boxes or None, detections)
+            session.send(sent, copy=False)
+            return cache(lambda: self._renumbered(session.receive()))
         session = self._client.open(pixels, boxes, detections=detections, **vars(self._config))
-        self._pipeline = sync.Pipeline(self._stack.enter_context(session), self.depth)
+        self._session = self._stack.enter_context(session)
         self._first = frame.number
         self._announce(session.id)
         return lambda: FrameResult(

@@ -1,19 +1,25 @@
-"""What the sync and async clients have in common."""
+"""What the sync and asyncio clients have in common, apart from their sessions."""
 
-from typing import Literal, get_args
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, Literal, TypeVar, get_args
 
-import httpx
+import numpy as np
 
-from keepsight.errors import ParameterError
-from keepsight_service.client.conversation import Conversation
-from keepsight_service.client.detector import Detector
-from keepsight_service.client.frames import Encoding
-from keepsight_service.client.options import Options
-from keepsight_service.protocol import SessionInfo
-from keepsight_service.protocol.hosts import is_loopback
+from keepsight import Detections
+from keepsight.errors import BoxError, ParameterError
+from keepsight_service.client.conversation import Options
+from keepsight_service.client.frames import Encoding, Image, checked_image, encode
+from keepsight_service.client.server import Server, session_path
+
+Boxes = Sequence[float] | Sequence[Sequence[float]] | Mapping[str, Sequence[float]]
+"""One box, several (with the ids "0", "1"…), or a mapping from id to box."""
+
+_Opened = TypeVar("_Opened")
 
 
-class BaseClient:
+class BaseClient(ABC, Generic[_Opened]):
     def __init__(
         self,
         url: str = "http://127.0.0.1:8000",
@@ -32,59 +38,55 @@ class BaseClient:
             windows: Send only the parts of an array that the trackers will read and, as JPEG,
                 shrunk to the resolution that they read.
             timeout: Seconds to wait for one reply, which may include a new server's start.
-            reconnect_seconds: How long a session keeps trying after it loses its connection.
+            reconnect_seconds: How long to keep trying after a lost connection, or a 503.
             replay_bytes: Most bytes of frames that a session keeps, to replay after a crash.
         """
         if encoding not in ("auto", *get_args(Encoding)):
             raise ParameterError(f"encoding must be auto, raw, png or jpeg, not {encoding!r}")
-        api_key = (api_key or "").strip()
-        if not (api_key.isascii() and api_key.isprintable()):
-            raise ParameterError("api_key must be printable ASCII")
-        address = _parse_url(url)
-        local = is_loopback(address.host)
-        self._options = Options(
-            url=str(address).rstrip("/"),
-            headers={"Authorization": f"Bearer {api_key}"} if api_key else {},
-            local=local,
-            encoding=("raw" if local else "jpeg") if encoding == "auto" else encoding,
-            windows=windows,
-            timeout=timeout,
-            reconnect_seconds=reconnect_seconds,
-            replay_bytes=replay_bytes,
-        )
+        self._server = Server(url, api_key, timeout)
+        if encoding == "auto":
+            encoding = "raw" if self._server.is_local else "jpeg"
+        self._options = Options(encoding, windows, reconnect_seconds, replay_bytes)
+
+    def open(
+        self,
+        frame: Image,
+        box: Boxes | None = None,
+        *,
+        detections: Detections | None = None,
+        tracker: str = "fssl-ct",
+        preset: str = "robust",
+        seed: int = 0,
+        params: Mapping[str, Any] | None = None,
+    ) -> _Opened:
+        """Start tracking one box, a list of them, a mapping from id to box, or what is detected."""
+        if box is None and detections is None:
+            detections = Detections()
+        boxes = None if box is None else _named(box)
+        image, encoding = checked_image(frame), self._options.encoding
+        message = encode(image, encoding, set=boxes, detections=detections)
+        query = {"tracker": tracker, "preset": preset, "seed": seed}
+        query["params"] = json.dumps(dict(params or {}), default=str)
+        return self._open("POST", "/v1/sessions", params=query, content=message)
+
+    def restore(self, snapshot: bytes) -> _Opened:
+        """Continue, as a new session, from a session's `snapshot` on any server."""
+        return self._open("POST", "/v1/sessions/restore", content=snapshot)
+
+    def attach(self, session_id: str) -> _Opened:
+        """Continue a session that is open on the server."""
+        return self._open("GET", session_path(session_id))
+
+    @abstractmethod
+    def _open(self, method: str, path: str, **arguments: Any) -> _Opened:
+        """Make a request that a session's description answers."""
 
 
-class BaseSession:
-    def __init__(self, info: SessionInfo, options: Options) -> None:
-        self.info = info
-        """The session as it was opened, with the first frame's targets."""
-        self.id = info.id
-        self._options = options
-        self._talk = Conversation(info, options)
-
-    @property
-    def seq(self) -> int:
-        """The last frame answered."""
-        return self._talk.seq
-
-    def detect_with(self, detector: Detector | None) -> None:
-        """Run a detector on a thread, on as many frames as it can; None stops it.
-
-        Its detections go with a later frame, and what it raises comes from that frame's call.
-        """
-        self._talk.detector.detect = detector
-
-    @property
-    def bytes_sent(self) -> int:
-        """The size of all frame messages after the first, resent ones included."""
-        return self._talk.bytes_sent
-
-
-def _parse_url(url: str) -> httpx.URL:
+def _named(box: Boxes) -> Mapping[str, Any]:
+    if isinstance(box, Mapping):
+        return box
     try:
-        address = httpx.URL(url if "://" in url else f"http://{url}")
-        if address.scheme in ("http", "https") and address.host:
-            return address
-    except httpx.InvalidURL:
-        pass
-    raise ParameterError(f"the server's URL must be like http://127.0.0.1:8000, not {url!r}")
+        boxes = np.atleast_2d(np.asarray(box, float))
+    except (TypeError, ValueError):
+        raise BoxError(f"a box must be four numbers (x, y, width, height), not {box!r}") from None
+    return {str(index): each for index, each in enumerate(boxes.tolist()) if boxes.size}

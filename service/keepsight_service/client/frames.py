@@ -26,7 +26,7 @@ _PART_JPEG = cv2.IMWRITE_JPEG_QUALITY, 75, cv2.IMWRITE_JPEG_OPTIMIZE, 1
 
 @dataclass(frozen=True)
 class Frame:
-    """An image with more to say, for `stream`. The fields are those of `update`."""
+    """An image with the options of `update`, for `stream` and `send`."""
 
     image: Image
     seq: int | None = None
@@ -78,15 +78,14 @@ def encode_parts(
 
 
 def cut(image: NDArray[np.uint8], part: ScaledWindow) -> NDArray[np.uint8]:
-    """A window of an image, shrunk at a cost that its new size bounds."""
+    """A window of an image, shrunk in a time that depends only on its new size."""
     x, y, width, height, columns, rows, _, _ = part
     pixels: NDArray[Any] = image[y : y + height, x : x + width]
     if (columns, rows) == (width, height):
         return pixels
     if pixels.strides[2] < 0:  # RGB seen as BGR, which OpenCV would copy whole
         return cut(image[..., ::-1], part)[..., ::-1]
-    # Like the trackers, it reads four pixels for each. To average them all would take many times
-    # as long as tracking.
+    # Bilinear, as the trackers sample. Averaging every pixel would take far longer than tracking.
     return np.atleast_3d(cv2.resize(pixels, (columns, rows))).astype(np.uint8, copy=False)
 
 

@@ -6,18 +6,19 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from keepsight import ScaledWindow, Size
+from keepsight import ScaledWindow, Size, Status
 from keepsight.model import spread_after
+from keepsight_service.protocol import FrameResult, SessionInfo
 from keepsight_service.protocol.envelope import MAX_PARTS
 from keepsight_service.protocol.messages import RESULTS_KEPT
 
-# Of a window's size: the room on each side for each frame that is not yet answered. Shrunk parts
-# get less, as the server lets them lack a window's rim.
+# The room added on each side of a window for each unanswered frame, as a share of its size.
+# Shrunk parts get less, as the server accepts one that misses a window's outer edge.
 _MARGIN, _SHRUNK_MARGIN = 1 / 24, 1 / 64
 _PART_PIXELS = 2500  # what a part's headers cost, in pixels
 
 
-class Request(NamedTuple):
+class WindowRequest(NamedTuple):
     """The windows that the result of frame `seq` asked for. The frame's size may be unknown."""
 
     seq: int
@@ -25,22 +26,39 @@ class Request(NamedTuple):
     windows: Sequence[ScaledWindow]
 
 
-class Requests(deque[Request]):
-    """Those of the latest results."""
+class WindowHistory:
+    """The windows that the latest results asked for. With `exact`, parts are never shrunk."""
 
-    def __init__(self, first: Request) -> None:
-        super().__init__([first], RESULTS_KEPT)
+    def __init__(self, info: SessionInfo, exact: bool) -> None:
+        self._exact = exact
+        self._requests: deque[WindowRequest] = deque(maxlen=RESULTS_KEPT)
+        self.add(info, Size(info.width, info.height))
 
-    def before(self, results: int) -> Request:
-        """So many before the latest, or as near as is known."""
-        return self[-1 - min(max(results, 0), len(self) - 1)]
+    @property
+    def latest(self) -> WindowRequest:
+        return self._requests[-1]
 
-    def restart(self, latest: Request) -> None:
-        self.clear()
-        self.append(latest)
+    def add(self, result: FrameResult | SessionInfo, size: Size | None) -> None:
+        windows = result.windows
+        # A lost target's `windows` hold one tile of its search, but exact boxes need all of it.
+        if self._exact and any(target.status is Status.LOST for target in result.targets):
+            windows = [ScaledWindow(*result.window, *result.window[2:])]
+        self._requests.append(WindowRequest(result.seq, size, windows))
+
+    def to_cut_by(self, early: int) -> WindowRequest:
+        """The request for a frame that is sent after `early` more results than it had to wait for.
+
+        Boxes depend a little on how shrunk parts are cut. So that every run gives the same boxes,
+        results that happened to come early are not used.
+        """
+        skipped = 0 if self._exact else min(max(early, 0), len(self._requests) - 1)
+        return self._requests[-1 - skipped]
+
+    def restart(self, latest: WindowRequest) -> None:
+        self._requests = deque([latest], RESULTS_KEPT)
 
 
-def plan_parts(request: Request, after: int, seq: int, *, shrink: bool) -> list[ScaledWindow]:
+def plan_parts(request: WindowRequest, after: int, seq: int, *, shrink: bool) -> list[ScaledWindow]:
     """The parts of frame `seq`, which follows frame `after`. With none, it must go whole."""
     if not (request.size and request.windows and request.seq <= after < seq):
         return []
@@ -69,7 +87,10 @@ def _forecast(window: ScaledWindow, frame: Size, ahead: int, elapsed: int) -> Sc
 
 
 def _span(start: int, length: int, shift: int, room: float, limit: int) -> tuple[int, int]:
-    """The target may slow down, and a window that the frame's edge has cut may go on beyond it."""
+    """One axis of a forecast. It covers half of `shift` as well, in case the target slows down.
+
+    A side that lies on the frame's edge stays there, as the unclipped window may reach beyond it.
+    """
     shift = min(max(shift, -start - length // 2), limit - start - length // 2)
     low = max(int(start + min(shift, shift / 2) - room), 0) if start else 0
     end = start + length
@@ -78,7 +99,7 @@ def _span(start: int, length: int, shift: int, room: float, limit: int) -> tuple
 
 
 def _add(parts: list[ScaledWindow], new: ScaledWindow) -> None:
-    """Joined to another, if one part costs less than the two."""
+    """Add a part, or join it to one that it overlaps if their union costs less than the two."""
     for index, part in enumerate(parts):
         if part.window.shared_area(new.window):
             union = part.union(new)

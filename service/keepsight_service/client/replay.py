@@ -17,7 +17,7 @@ class _Sent(NamedTuple):
 
 
 class Replay:
-    """Holds at most `max_bytes`, which it passes only while the server cannot checkpoint."""
+    """The messages since the last checkpoint. Past `max_bytes`, the oldest are dropped."""
 
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes

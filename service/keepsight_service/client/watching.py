@@ -2,157 +2,128 @@
 
 import asyncio
 import weakref
-from collections import deque
-from collections.abc import AsyncIterator, Callable, Generator
+from collections.abc import AsyncIterator, Generator
+from concurrent.futures import wait
 from contextlib import suppress
-from threading import Event, Lock, Thread
+from threading import Thread
 from time import monotonic
-from urllib.parse import quote
 
-from websockets.exceptions import WebSocketException
-
-from keepsight_service.client.connecting import connect_async
-from keepsight_service.client.liveness import Liveness
-from keepsight_service.client.options import IDLE_PING_TIMEOUT_S, Options
+from keepsight_service.client.backoff import Backoff
+from keepsight_service.client.errors import CONNECTION_ERRORS, is_busy, is_temporary
+from keepsight_service.client.server import Server
+from keepsight_service.client.session import WAIT_S
 from keepsight_service.protocol import Code, ErrorMessage, FrameResult, parse_message
-from keepsight_service.protocol.errors import error_from, http_status
+from keepsight_service.protocol.errors import error_from
 from keepsight_service.protocol.watching import is_news
 
 BEHIND_S = 0.05
 """A caller that leaves a result waiting for this long skips to the newest."""
 
 
-class _Reader:
-    """Follows a session over as many connections as it takes. Any thread may `take`."""
+class _Backlog:
+    """The results that the caller has not yet taken, each with the time that it came."""
 
-    def __init__(self, options: Options, session_id: str, wake: Callable[[], None]) -> None:
-        self.ended = False
-        self._options = options
-        self._session_id = session_id
-        self._wake = wake
-        self._liveness = Liveness(options)
-        self._newest: FrameResult | None = None
-        self._failure: Exception | None = None
-        self._waiting: deque[tuple[float, FrameResult]] = deque()
-        self._lock = Lock()
+    def __init__(self) -> None:
+        self.changed = asyncio.Event()
+        self._waiting: list[tuple[float, FrameResult]] = []
 
-    def can_take(self) -> bool:
-        return self.ended or bool(self._waiting)
+    def put(self, result: FrameResult) -> None:
+        self._waiting.append((monotonic(), result))
+        self._skip_if_behind()
+        self.changed.set()
 
     def take(self) -> FrameResult | None:
-        """None at the end, unless the end was a failure."""
-        with self._lock:
-            self._skip_if_behind()
-            if self._waiting:
-                return self._waiting.popleft()[1]
-        if self._failure:
-            raise self._failure
-        return None
-
-    async def run(self) -> None:
-        try:
-            await self._follow()
-        except Exception as error:
-            self._failure = error
-        finally:
-            self.ended = True
-            self._wake()
-
-    async def _follow(self) -> None:
-        while True:
-            try:
-                return await self._read_connection()
-            except (OSError, WebSocketException) as error:
-                if not self._newest:  # as when a session is opened, a wrong URL is told at once
-                    raise self._options.unreachable(error) from error
-                await asyncio.sleep(self._liveness.retry_delay(error))
-
-    async def _read_connection(self) -> None:
-        """Returns if the session ends. Raises ConnectionError for what is worth another try."""
-        options = self._options
-        base, name = options.url.removeprefix("http"), quote(self._session_id, safe="")
-        arguments = options.stream_arguments(name, 0) | {
-            "uri": f"ws{base}/v1/sessions/{name}/watch",
-            "ping_timeout": IDLE_PING_TIMEOUT_S,
-        }
-        async with await connect_async(arguments) as socket:
-            while True:
-                match parse_message(await socket.recv(decode=False)):
-                    case FrameResult() as result:
-                        self._keep(result)
-                    case ErrorMessage(code=Code.SESSION_NOT_FOUND) if self._newest:
-                        return
-                    case ErrorMessage() as error if self._newest and http_status(error.code) == 503:
-                        raise ConnectionError(error.detail)
-                    case ErrorMessage() as error:
-                        raise error_from(error.code, error.detail)
-
-    def _keep(self, result: FrameResult) -> None:
-        self._liveness.reset_retries()
-        if is_news(result, self._newest):
-            self._newest, result.tag = result, None
-            with self._lock:
-                self._waiting.append((monotonic(), result))
-                self._skip_if_behind()
-            self._wake()
+        self._skip_if_behind()
+        self.changed.clear()
+        return self._waiting.pop(0)[1] if self._waiting else None
 
     def _skip_if_behind(self) -> None:
-        waiting = self._waiting
-        if waiting and (since := waiting[0][0]) < monotonic() - BEHIND_S:
-            self._waiting = deque([(since, waiting[-1][1])])
+        if self._waiting and (since := self._waiting[0][0]) < monotonic() - BEHIND_S:
+            self._waiting = [(since, self._waiting[-1][1])]
 
 
-def watch(options: Options, session_id: str) -> Generator[FrameResult, None, None]:
-    woken, loop = Event(), asyncio.new_event_loop()
-    reader = _Reader(options, session_id, woken.set)
-    reading = loop.create_task(reader.run())
-
-    def read() -> None:
-        with asyncio.Runner(loop_factory=lambda: loop) as runner:
-            runner.run(asyncio.wait([reading]))
-
-    Thread(target=read, daemon=True).start()
-    try:
-        while True:
-            while not reader.can_take():
-                woken.wait()
-                woken.clear()
-            if not (result := reader.take()):
-                return
-            yield result
-    finally:
-        _cancel(reading)
+async def _follow(server: Server, session_id: str, backoff: Backoff, backlog: _Backlog) -> None:
+    """Fill the backlog, over as many connections as it takes, until the session ends."""
+    last: FrameResult | None = None
+    while True:
+        try:
+            async with await server.connect(session_id, "watch") as socket:
+                while True:
+                    message = parse_message(await socket.recv(decode=False))
+                    if isinstance(message, ErrorMessage):
+                        raise error_from(message.code, message.detail)
+                    backoff.reset()
+                    if isinstance(message, FrameResult) and is_news(message, last):
+                        last, message.tag = message, None
+                        backlog.put(message)
+        except CONNECTION_ERRORS as cause:
+            error = server.error_for(cause)
+        if last and error.code == Code.SESSION_NOT_FOUND:
+            return
+        # Before any result, no answer most likely means a wrong URL, which is told at once.
+        if not ((is_temporary if last else is_busy)(error.code) and backoff.schedule_retry()):
+            raise error
+        await asyncio.sleep(backoff.delay())
 
 
 class AsyncWatch(AsyncIterator[FrameResult]):
     """What `watch` returns. Unlike a generator, it goes on after a cancellation."""
 
-    def __init__(self, options: Options, session_id: str) -> None:
-        self._woken = asyncio.Event()
-        self._reader = _Reader(options, session_id, self._woken.set)
-        self._reading: asyncio.Task[None] | None = None
+    def __init__(self, server: Server, session_id: str, reconnect_seconds: float) -> None:
+        self._arguments = server, session_id, Backoff(reconnect_seconds)
+        self._backlog = _Backlog()
+        self._following: asyncio.Task[None] | None = None
         self._closed = False
 
     async def __anext__(self) -> FrameResult:
-        if not (self._reading or self._closed):
-            self._reading = asyncio.create_task(self._reader.run())
-            weakref.finalize(self, _cancel, self._reading)  # as after a `break`
-        while not (self._closed or self._reader.can_take()):
-            await self._woken.wait()
-            self._woken.clear()
-        if not self._closed and (result := self._reader.take()):
-            return result
+        backlog = self._backlog
+        while not self._closed:
+            if not self._following:
+                self._following = asyncio.create_task(_follow(*self._arguments, backlog))
+                self._following.add_done_callback(lambda _: backlog.changed.set())
+                weakref.finalize(self, _cancel, self._following)  # for a caller that just breaks
+            if result := backlog.take():
+                return result
+            if self._following.done():
+                self._following.result()  # raises if it failed
+                break
+            await backlog.changed.wait()
         raise StopAsyncIteration
 
     async def aclose(self) -> None:
         self._closed = True
-        self._woken.set()
-        if self._reading:
-            self._reading.cancel()
-            await asyncio.wait([self._reading])
+        if self._following:
+            self._following.cancel()
+            await asyncio.wait([self._following])
 
 
-def _cancel(task: asyncio.Task[None]) -> None:
-    """From any thread, as garbage is collected on any."""
+def blocking(results: AsyncWatch) -> Generator[FrameResult, None, None]:
+    """A watch for the sync client, with an event loop on a thread of its own."""
+    # Windows' default loop would take over this thread's signal handling.
+    loop = asyncio.SelectorEventLoop()
+    running = loop.create_task(asyncio.Event().wait())  # until it is cancelled
+
+    def run() -> None:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:  # which cancels what is left
+            runner.run(asyncio.wait([running]))
+
+    async def take() -> FrameResult | None:
+        return await anext(results, None)
+
+    Thread(target=run, daemon=True).start()
+    try:
+        while True:
+            taking = asyncio.run_coroutine_threadsafe(take(), loop)
+            while not taking.done():
+                wait([taking], WAIT_S)
+            if not (result := taking.result()):
+                return
+            yield result
+    finally:
+        _cancel(running)
+
+
+def _cancel(task: asyncio.Task[object]) -> None:
+    """Safe on any thread, since the garbage collector may call it on any."""
     with suppress(RuntimeError):  # the loop has closed
         task.get_loop().call_soon_threadsafe(task.cancel)

@@ -15,7 +15,7 @@ from keepsight_service.protocol import ErrorMessage, FrameResult, Message, parse
 
 @dataclass
 class Clock:
-    """Seconds since the test began. No frame is due at or after `end`, which Ctrl-C moves."""
+    """Seconds since the test began. Frames are due until `end`, which Ctrl-C brings forward."""
 
     began: float
     end: float
@@ -39,8 +39,8 @@ class Camera:
         self._phase = phase
         self._sent = 0
         self._last_sent_at = 0.0
-        self._settled = 0  # tracked, dropped or refused
-        self._whole = False  # whether the next frame must be
+        self._settled = 0  # how many frames have been tracked, dropped or refused
+        self._whole = False  # whether the next frame must be sent whole
 
     async def run(self) -> None:
         """Runs until cancelled, or until the stream breaks."""

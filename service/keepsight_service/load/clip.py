@@ -12,7 +12,9 @@ import numpy as np
 from keepsight import Box, KeepsightError
 from keepsight.evaluation.metrics import Floats, overlaps
 from keepsight.evaluation.sequences import Sequence, annotate, truth_files
-from keepsight.media.sources import Frame, Images, Source, open_source
+from keepsight.media.base import Frame, Source
+from keepsight.media.images.stills import Images
+from keepsight.media.sources import open_source
 from keepsight_service.protocol import Envelope, Header, pack
 
 MAX_BYTES = 512 * 2**20
@@ -27,7 +29,7 @@ class Clip:
     boxes: list[Box]
     truth: Floats | None = None
     parts: list[Envelope] = field(default_factory=list)
-    """To send in place of the frames after the first, round and round."""
+    """With `--windows`, what is sent for each frame of one lap, forwards and back."""
 
     @property
     def period(self) -> int:
@@ -74,7 +76,7 @@ def record(
 
 
 def _truth_beside(source: Source) -> list[Path]:
-    """The ground truth of the sequence folder that the source is all of, if there is one."""
+    """The ground-truth files of a sequence's folder, if the source is all of its frames."""
     own = [path.absolute() for path in source.files]
     for folder in own[0].parents[:2] if own else ():
         with suppress(KeepsightError, PermissionError):  # not a sequence's folder after all

@@ -4,11 +4,11 @@ import asyncio
 from contextlib import suppress
 from typing import cast
 
-from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import WebSocketException
+from websockets.asyncio.client import ClientConnection
 
 from keepsight import KeepsightError
 from keepsight_service.client import AsyncClient, AsyncSession
+from keepsight_service.client.errors import CONNECTION_ERRORS
 from keepsight_service.load.clip import Clip
 from keepsight_service.load.plan import Plan
 from keepsight_service.load.report import Tally
@@ -19,10 +19,13 @@ _CLOSING_S = 10
 
 
 class Fleet(AsyncClient):
-    """Sessions with bare streams: the client's own would pace the frames and hide failures."""
+    """Sessions, each with a plain WebSocket.
+
+    A client would hide what the test measures, as it waits for results and retries failures.
+    """
 
     def __init__(self, plan: Plan) -> None:
-        super().__init__(plan.server, plan.api_key)
+        super().__init__(plan.server, plan.api_key, reconnect_seconds=0)
         self._plan = plan
         self._sessions: list[AsyncSession] = []
         self.sockets: list[ClientConnection] = []
@@ -38,24 +41,22 @@ class Fleet(AsyncClient):
             params=plan.params,
         )
         self._sessions.append(session)
-        arguments = self._options.stream_arguments(session.id, session.seq)
-        # Without `resume`, whose answer a camera would take for a frame's.
-        arguments["uri"] = f"{arguments['uri'].partition('?')[0]}?mode={plan.mode}"
+        route = f"stream?mode={plan.mode}"
         try:
             # A ping would wait behind the backlog of an overloaded stream, and time out.
-            self.sockets.append(await connect(**arguments, ping_interval=None))
-        except (OSError, WebSocketException) as error:
-            raise self._options.unreachable(error) from error
+            self.sockets.append(await self._server.connect(session.id, route, ping_interval=None))
+        except CONNECTION_ERRORS as error:
+            raise self._server.error_for(error) from error
         return session.info
 
     async def ask(self, message: bytes) -> FrameResult:
         """Send a frame on the first stream, and wait for its result."""
         try:
-            async with asyncio.timeout(self._options.timeout):
+            async with asyncio.timeout(self._server.timeout):
                 await self.sockets[0].send(message)
                 reply = parse_message(await self.sockets[0].recv())
-        except (OSError, WebSocketException) as error:
-            raise self._options.unreachable(error) from error
+        except CONNECTION_ERRORS as error:
+            raise self._server.error_for(error) from error
         if isinstance(reply, ErrorMessage):
             raise error_from(reply.code, reply.detail)
         return cast(FrameResult, reply)

@@ -18,7 +18,7 @@ class Goal:
 class Plan:
     """`fps` is for each session. At 0, each sends a frame as soon as its last one is answered."""
 
-    server: str
+    server: str = field(repr=False)  # its URL may hold a password
     api_key: str | None = field(default=None, repr=False)
     sessions: int = 1
     fps: float = 30

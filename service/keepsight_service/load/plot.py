@@ -45,7 +45,7 @@ def _plot(
     if report.goal:
         latency.axhline(report.goal["ms"], color="grey", linestyle="--", label="goal")
     latency.set(title=title, ylabel="Latency, ms")
-    if latency.dataLim.y1 > 30 * latency.dataLim.y0:  # or an overload would flatten the rest
+    if latency.dataLim.y1 > 30 * latency.dataLim.y0:  # on a linear axis, a peak hides the rest
         latency.set_yscale("log")
     else:
         latency.set_ylim(bottom=0)

@@ -1,4 +1,4 @@
-"""Cutting a clip's windows once, as a generator that cut every camera's would be the bottleneck."""
+"""Cuts a clip's windows once, before a test. Cutting each camera's would slow the generator."""
 
 import math
 from dataclasses import replace
@@ -8,14 +8,16 @@ import numpy as np
 from keepsight import Size
 from keepsight.errors import FrameError
 from keepsight.media.images.decoding import decode_image
+from keepsight_service.client.conversation import DEFAULT_DEPTH
 from keepsight_service.client.frames import encode_parts
-from keepsight_service.client.parts import Request, plan_parts
+from keepsight_service.client.parts import WindowRequest, plan_parts
 from keepsight_service.load.clip import Clip
 from keepsight_service.load.fleet import Fleet
 from keepsight_service.load.plan import Plan
 from keepsight_service.protocol import unpack
 
-_ROOM = 3  # frames of movement: as much as a client's `stream` leaves around a window
+# Windows get as much room as a client's `stream` gives them, which is for so many frames' movement.
+_ROOM = DEFAULT_DEPTH - 1
 
 
 async def rehearse(clip: Clip, plan: Plan) -> Clip:
@@ -32,7 +34,9 @@ async def rehearse(clip: Clip, plan: Plan) -> Clip:
                 raise FrameError(f"frame {clip.index(seq)}: {error}") from None
             size = Size(pixels.shape[1], pixels.shape[0])
             at_rest = [window._replace(dx=0, dy=0) for window in windows]
-            cuts = plan_parts(Request(seq - 1 - _ROOM, size, at_rest), seq - 1, seq, shrink=True)
+            cuts = plan_parts(
+                WindowRequest(seq - 1 - _ROOM, size, at_rest), seq - 1, seq, shrink=True
+            )
             if cuts and size == last_size:
                 message = encode_parts(np.atleast_3d(pixels), "jpeg", cuts, seq=seq)
             else:

@@ -69,7 +69,10 @@ async def _await_last_answers(
 
 
 async def _tick(clock: Clock, tally: Tally, by: float = math.inf) -> None:
-    """Timed from the last tick, so that no stall can fall between two."""
+    """Sleep until the next tick, or `by`, and record how late the generator woke.
+
+    Each tick is timed from the last, so that a stall between two calls is counted too.
+    """
     wake = max(min(clock.ticked + TICK_S, by), clock.ticked)
     await asyncio.sleep(wake - clock.now())
     clock.ticked = clock.now()

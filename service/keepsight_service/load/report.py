@@ -18,12 +18,12 @@ STALL_S = 0.1
 """A timer this late means that the generator has stalled."""
 
 _STAGES = ("queue", "decode", "track", "total")
-_ROW = 2 + len(_STAGES)
+_ROW = 2 + len(_STAGES)  # numbers kept of a result: its time, its latency and the server's stages
 
 
 @dataclass(frozen=True)
 class Spread:
-    """Milliseconds."""
+    """Percentiles of a time, in milliseconds."""
 
     p50: float
     p95: float
@@ -105,7 +105,7 @@ class Tally:
     _rows: "array[float]" = field(default_factory=lambda: array("f"))
     _boxes: "array[float]" = field(default_factory=lambda: array("f"))
     _frames: "array[int]" = field(default_factory=lambda: array("i"))
-    _summarised: int = 0
+    _summarised: int = 0  # how much of `_rows` the timeline covers
 
     @property
     def results(self) -> int:
@@ -127,7 +127,7 @@ class Tally:
         self.first_error = self.first_error or detail
 
     def add_lag(self, seconds: float) -> None:
-        """As with a frame's latency, a stall counts for every tick that was due in it."""
+        """Record a late timer. A stall counts once for each tick that was due during it."""
         missed = range(int(max(seconds, 0) / TICK_S) + 1)
         self.lag_ms.extend(1000 * (seconds - tick * TICK_S) for tick in missed)
         if seconds >= STALL_S:

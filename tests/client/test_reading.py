@@ -8,7 +8,7 @@ import time
 import pytest
 
 from keepsight.errors import FrameError
-from keepsight_service.client import AsyncClient, Client, Frame, ServiceError, aio, sync
+from keepsight_service.client import AsyncClient, Client, Frame, ServiceError
 from tests.support.clips import boxes_of, encoded
 
 
@@ -67,8 +67,7 @@ def test_a_frame_that_was_being_read_is_not_lost_by_a_new_stream(driver, clip):
 
 
 def test_a_silent_source_does_not_stop_the_next(driver, clip, monkeypatch):
-    for module in (aio, sync):
-        monkeypatch.setattr(module, "LAST_READ_S", 0.05)
+    monkeypatch.setattr("keepsight_service.client.session.LAST_READ_S", 0.05)
     frames = queue.Queue()
     frames.put(clip.jpegs[1])
     results = [driver.next(driver.session.stream(fed_by(frames)))]
