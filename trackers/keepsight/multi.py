@@ -133,9 +133,9 @@ class MultiTracker:
         detections: Detections | None = None,
         origin: tuple[int, int] | None = None,
     ) -> list[Target]:
-        """Correct the last frame, given again, as if it had come with `set` and `detections`.
+        """Correct the last frame, given again. Nothing is tracked.
 
-        Nothing is tracked. Repeating the call changes nothing, so it is safe to retry.
+        The result is as if `set` had come with the frame. Repeating the call changes nothing.
         """
         changes = checked_changes(set)
         self._check_started()

@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from keepsight import Detections, Size, Window
+from keepsight.association.track import MAX_ID_LENGTH
 from keepsight.errors import BoxError, DetectionsError, explain
 from keepsight_service.protocol.errors import Code, ServiceError
 
@@ -28,7 +29,7 @@ _PREFIX = struct.Struct("<4sI")
 PixelFormat = Literal["gray8", "bgr24", "rgb24", "rgba32"]
 Seq = Annotated[int, Field(ge=0, le=MAX_SEQ)]
 Timestamp = Annotated[int, Field(ge=-(2**64), le=2**64)] | FiniteFloat
-TargetId = Annotated[str, Field(min_length=1, max_length=64)]
+TargetId = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
 Tag = Annotated[str, Field(min_length=1, max_length=64)]
 Changes = Mapping[str, Sequence[float] | None]
 """A box for each target to correct or add, and None for each to remove."""

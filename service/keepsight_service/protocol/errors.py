@@ -23,7 +23,6 @@ class Code(StrEnum):
     MESSAGE_TOO_LARGE = "message_too_large"
     HEADERS_TOO_LARGE = "headers_too_large"
     TOO_MANY_TARGETS = "too_many_targets"
-    UNKNOWN_TARGET = "unknown_target"
     TOO_COSTLY = "too_costly"
     INTERNAL_ERROR = "internal_error"
     SERVER_FULL = "server_full"

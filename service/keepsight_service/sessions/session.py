@@ -14,8 +14,7 @@ from keepsight_service.protocol import FrameResult, Header, Resumed, SessionInfo
 from keepsight_service.protocol.envelope import NO_HEADER
 from keepsight_service.protocol.messages import MAX_DROPPED, RESULTS_KEPT
 from keepsight_service.protocol.ordering import checked_seq
-from keepsight_service.sessions.config import TrackerConfig as TrackerConfig
-from keepsight_service.sessions.config import check_cost, too_many_targets
+from keepsight_service.sessions.config import TrackerConfig, check_cost, too_many_targets
 from keepsight_service.sessions.limits import Limits
 from keepsight_service.sessions.pixels import Image, read_frame, read_top
 
@@ -32,7 +31,7 @@ class Session:
     levels: Levels | None = None
     """How its last 16-bit frame was brought to 8 bits."""
     results: deque[FrameResult] = field(default_factory=lambda: deque(maxlen=RESULTS_KEPT))
-    layouts: HeaderCache = field(default_factory=HeaderCache)
+    jpeg_headers: HeaderCache = field(default_factory=HeaderCache)
 
     @classmethod
     def open(
@@ -164,7 +163,7 @@ class Session:
         size, levels = self.size, self.levels
         if not (header.changes_targets or header.parts):
             window = self.results[-1].window if elapsed == 1 else self.tracker.window(elapsed)
-            if top := read_top(image, header, self.layouts, size, window):
+            if top := read_top(image, header, self.jpeg_headers, size, window):
                 return top, size, levels
         return read_frame(image, header, size, levels, self.limits.max_pixels, again=not elapsed)
 
