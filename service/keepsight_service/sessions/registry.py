@@ -77,8 +77,6 @@ def session_not_found(why: str = "it was closed, expired, or never existed") -> 
 CLOSED = session_not_found("it was closed")
 _ABANDONED = ServiceError(Code.SHUTTING_DOWN, "this server stopped in the middle of a frame")
 
-Entry = LiveSession
-
 
 class Registry:
     """Keeps sessions in memory, gives each one frame at a time, and expires the idle ones."""
@@ -92,7 +90,6 @@ class Registry:
         idle_seconds: float,
     ) -> None:
         self.live: dict[str, LiveSession] = {}
-        self.entries = self.live
         self.feeds: dict[str, Feed] = {}
         self._resources = resources
         self._limits = limits
