@@ -1,10 +1,12 @@
 import os
+import sys
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from keepsight_service.resources import machine
+from tests.support.servers import ServerProcess, metric
 
 GIB = 2**30
 NO_CAP = 2**63 - 4096
@@ -80,3 +82,16 @@ def test_the_cores_follow_the_least_quota(cgroups, monkeypatch, membership, file
 def test_a_containers_socket_buffers_are_in_use(cgroups):
     root, _ = cgroups("", {"memory.max": "max", "memory.stat": f"anon 5\nsock {100 * GIB}"})
     assert machine.memory_in_use(root) > 100 * GIB
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limits are read only on Linux")
+@pytest.mark.parametrize(("kind", "counted"), [("RLIMIT_DATA", "data"), ("RLIMIT_AS", "vms")])
+def test_the_budget_fits_in_what_ulimit_leaves(kind, counted):
+    prelude = f"""
+import os, resource
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+resource.setrlimit(resource.{kind}, ({3 * GIB}, {3 * GIB}))
+"""
+    with ServerProcess(prelude=prelude, workers=1, max_memory_bytes=64 * GIB) as server:
+        left = 3 * GIB - getattr(psutil.Process(server.process.pid).memory_info(), counted)
+        assert left / 2 < metric(server.url, "keepsight_memory_budget_bytes") < left

@@ -66,3 +66,8 @@ def test_one_package_knows_each_framework(library, owner):
 
 def test_the_api_reaches_the_transport_through_its_interface():
     assert within(imports_of("api"), "transport") == {"transport.interface"}
+
+
+@pytest.mark.parametrize("package", [name for name in PACKAGES if name != "resources"])
+def test_the_budget_and_the_workers_stay_inside_their_package(package):
+    assert within(imports_of(package), "resources") <= {"resources", "resources.machine"}

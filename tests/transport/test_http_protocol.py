@@ -91,9 +91,10 @@ def test_an_upgrade_behind_a_post_waits_for_its_answer(server_url, http, raw, cl
     [
         (b"nonsense\r\n\r\n", 400),
         (head("CONNECT", "/"), 400),
+        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", 400),
         (head("GET", "/", cookie="a" * 66_000), 431),
     ],
-    ids=["nonsense", "CONNECT", "too long"],
+    ids=["nonsense", "CONNECT", "HTTP/2", "too long"],
 )
 def test_a_bad_request_behind_a_post_is_refused_after_it(server_url, http, raw, clip, bad, status):
     client = raw(server_url).send(post(f"{open_session(http, clip)}/frames", clip.jpegs[1]), bad)

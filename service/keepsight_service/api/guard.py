@@ -63,7 +63,7 @@ class Guard:
             await self._app(scope, receive, send)
 
     def _check_host(self, host: str) -> None:
-        """Stops DNS rebinding. That needs a host name, and gains nothing where there is a key."""
+        """Stops DNS rebinding, an attack that needs a host name and cannot get past a key."""
         if "*" in self._hosts or (self._key and not self._hosts):
             return
         name = _split(f"//{host}")[0]

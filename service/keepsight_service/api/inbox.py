@@ -60,7 +60,10 @@ class Inbox:
 
 
 class LatestInbox(Inbox):
-    """`mode=latest`: a task reads as fast as frames come, or a backlog would hide in TCP."""
+    """`mode=latest`: a newer frame displaces one that waits.
+
+    A task reads frames as fast as they come, or the newest would wait unseen in TCP's buffers.
+    """
 
     def __init__(self, protocol: MessageSocket) -> None:
         super().__init__(protocol)

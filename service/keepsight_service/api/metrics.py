@@ -48,7 +48,7 @@ class Metrics:
         )
 
     def observe(self, result: FrameResult) -> None:
-        """Timings are recorded in batches, as after each frame the CPU's caches are cold."""
+        """Timings are recorded in batches, which takes less CPU time than one after each frame."""
         if result.dropped:
             self._dropped.inc(len(result.dropped))
         self._timings.append(result.timing)

@@ -55,7 +55,7 @@ async def track_frame(request: Request, id: str) -> Response:
     """Track one frame, for clients without WebSocket."""
     service = _service(request)
     if id not in service.sessions.live:
-        await service.sessions.get(id)  # a frame for no session is not worth any memory
+        await service.sessions.get(id)  # so that an unknown session is refused before its upload
     async with upload(request, service, "frame") as frame:
         received = perf_counter()
         envelope = frame.envelope()

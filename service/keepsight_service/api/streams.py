@@ -44,7 +44,7 @@ class Stream(Endpoint):
 
     async def open_session(self) -> None:
         query = parse_query(OpenStreamQuery, self._websocket.query_params)
-        boxes = query.boxes()  # a mistake in the query is told at once, as no frame can mend it
+        boxes = query.boxes()  # the query is checked at once, without waiting for a frame
         query.config().check(self._service.settings)
         self._service.sessions.check_room(len(boxes))
         with closing(Inbox(self._protocol)) as inbox:

@@ -5,6 +5,7 @@ import math
 import os
 import platform
 import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -49,13 +50,27 @@ def memory_in_use(cgroup: Path = _CGROUP) -> int:
     return psutil.Process().memory_info().rss + sum(sockets)
 
 
+def address_space_left() -> int:
+    """What may still be mapped under `ulimit -d` and `-v`, which count untouched pages too."""
+    if sys.platform != "linux":
+        return sys.maxsize
+    process = psutil.Process()
+    mapped = process.memory_info()
+    rooms = [
+        limit - used
+        for kind, used in [(psutil.RLIMIT_DATA, mapped.data), (psutil.RLIMIT_AS, mapped.vms)]
+        if (limit := process.rlimit(kind)[0]) >= 0  # a negative limit is none
+    ]
+    return min(rooms, default=sys.maxsize)
+
+
 def share_one_heap() -> None:
     """Otherwise glibc gives each thread a heap, which keeps up to 64 MiB that is never returned."""
     if _GLIBC:
         _GLIBC.mallopt(_M_ARENA_MAX, 1)
 
 
-def reuse_freed_memory(_cap: int = 0) -> None:
+def reuse_freed_memory() -> None:
     """Otherwise each frame's pixels go back to the system, and the next faults them in again.
 
     Not for the server: under a flood, the holes left in its heap would pass its memory cap.

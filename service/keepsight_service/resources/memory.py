@@ -83,6 +83,7 @@ class Claim:
             self._progressed_at = monotonic()
 
     def try_resize(self, size: int) -> bool:
+        """False if there is no room. For any thread."""
         return self._record(size, forced=False)
 
     def try_overdraw(self, size: int) -> bool:
@@ -164,7 +165,9 @@ class Budget:
         self._program = machine.memory_in_use()
         self._unclaimed, self._freed, self._measured_at = 0, 0, monotonic()
         # Much of the program is mapped files, which the kernel drops under a tight cap.
-        self.limit = limit = max(self._cap - self._program - self.reserve, self._cap // 8)
+        limit = max(self._cap - self._program - self.reserve, self._cap // 8)
+        # The holes in the heap take address space, even once their pages are returned.
+        self.limit = limit = min(limit, machine.address_space_left() * 3 // 4)
         shares = self.shares
         # Sessions and connections last long, so they must leave room for their own frames.
         shares["sessions"].ceiling = limit - min(limit // 2, 512 * MIB)
@@ -182,11 +185,12 @@ class Budget:
         return max(self.over_limit(held, size), self.over_ceiling(share, held, size))
 
     def over_limit(self, held: int, size: int) -> int:
+        """By how many bytes that claim would pass the whole budget."""
         others = self._used + self._unclaimed - held
         return others + size + _room_to_leave(size, self.limit) - self.limit
 
     def over_ceiling(self, share: Share, held: int, size: int) -> int:
-        """A claim that is alone in its share may fill it."""
+        """By how many it would pass its share's ceiling. If it is alone there, it may fill it."""
         others = share.used - held
         return others + size + (others and _room_to_leave(size, share.ceiling)) - share.ceiling
 
@@ -225,4 +229,5 @@ class Budget:
 
 
 def _room_to_leave(size: int, limit: int) -> int:
+    """A claim leaves as much free as it takes, so that small frames fit when large ones do not."""
     return min(size, limit // 8)

@@ -18,15 +18,14 @@ from queue import PriorityQueue
 from threading import Lock, Thread
 from typing import Any, NamedTuple, TypeVar
 
-from keepsight_service.resources.machine import available_cores as available_cores
 from keepsight_service.resources.memory import Budget, Claim
 
 T = TypeVar("T")
 
 QUICK_SECONDS = 0.015
 _LANE_SECONDS = (QUICK_SECONDS, 0.12)  # the longest job of each lane but the last
-# Enough for cameras to get most of a core that they share with slow jobs. With more, another
-# program could keep a thread off its core for long, while that thread holds the GIL.
+# Slower lanes have a lower priority, so that cameras get most of a core that they share. Any lower,
+# and another program could keep a thread off its core for long, while that thread holds the GIL.
 _NICENESS = (0, 3, 6)
 _MEMORY_POLL_SECONDS = 0.005
 
@@ -121,7 +120,7 @@ class _Lane:
             del job  # or an idle thread would keep its frame
 
     def _perform(self, job: _Job, used_before: float) -> float:
-        """Takes and returns this thread's CPU time, which costs a system call to read."""
+        """Run a job. Takes and returns this thread's CPU time, so as to read it once a job."""
         self._clock = max(self._clock, job.start)
         value = failure = None
         try:
@@ -139,7 +138,7 @@ class _Lane:
         return used
 
     def _claim_memory(self, job: _Job) -> None:
-        """A slow job waits for the memory of those that are running. A quick one has no time to."""
+        """A slow job may wait for running jobs to free their memory. A quick one is refused."""
         with self._first_for_memory:
             while not job.memory.try_resize(job.cost.memory):
                 if not (self._number and self._budget.fits_after_jobs(job.cost.memory)):

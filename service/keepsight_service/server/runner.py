@@ -32,7 +32,7 @@ def run(settings: Settings) -> None:
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # clients are told instead
     allow_open_files(settings.max_connections)
     share_one_heap()
-    # A frame takes the GIL back after each kernel, and would wait 5 ms each time on a busy thread.
+    # A worker needs the GIL after each kernel. By default, a busy thread keeps it for 5 ms.
     sys.setswitchinterval(0.0001)
     # A full collection stops every thread. Unfrozen, numba's and FastAPI's objects add 0.2 s to it.
     server = Server(_with_key(settings), on_ready=gc.freeze)

@@ -13,7 +13,10 @@ _EMPTY = memoryview(b"")
 
 
 class MessageBuffer:
-    """A refused message keeps only its start, where an envelope has the `seq` to answer with."""
+    """The bytes of one message, each `expect`ed and then written.
+
+    Once it is refused, it keeps only its start, where an envelope has the `seq` for the error.
+    """
 
     def __init__(self, resources: Resources, limit: int, on_stalled: Callable[[], None]) -> None:
         """`on_stalled` is called once it has been refused for arriving too slowly."""

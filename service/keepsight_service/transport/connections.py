@@ -104,6 +104,8 @@ class Connection:
 
 
 class Connections:
+    """The limits that all of a server's connections share."""
+
     def __init__(self, resources: Resources, max_connections: int, max_message_bytes: int) -> None:
         self.resources = resources
         self.max_message_bytes = max_message_bytes
@@ -142,9 +144,10 @@ class Connections:
         self._idle_bytes -= self._idle.pop(connection, 0)
 
     def note_unclaimed_read(self, size: int) -> None:
-        """Count the start of a body, which is read one turn of the loop before it is admitted.
+        """Count the start of a request, which is read one turn of the loop before it is admitted.
 
-        Thousands in one turn would pass the memory cap, so after a few the rest wait for the next.
+        Thousands in one turn would pass the memory cap. So once a turn has read a few megabytes of
+        them, idle connections are not read until the next turn.
         """
         loop = asyncio.get_running_loop()
         if not self._burst_bytes:

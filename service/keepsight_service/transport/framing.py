@@ -30,7 +30,7 @@ class FrameHeader(NamedTuple):
 
 
 def read_header(data: bytes | memoryview) -> FrameHeader | None:
-    """A client's. None if it is not all there; a ProtocolError if it breaks the standard."""
+    """The header of a client's frame, or None if it is incomplete. Raises a ProtocolError."""
     if len(data) < 2:
         return None
     first, second = data[0], data[1]
@@ -48,7 +48,7 @@ def read_header(data: bytes | memoryview) -> FrameHeader | None:
 
 
 def make_frame(payload: bytes, opcode: int = Opcode.TEXT) -> bytes:
-    """A server's, which has no mask."""
+    """A frame as a server sends it, with no mask."""
     if (length := len(payload)) < 126:
         return struct.pack("!BB", _FIN | opcode, length) + payload
     if length < 2**16:

@@ -50,7 +50,7 @@ class HttpServer:
         config = uvicorn.Config(
             app,
             ws="websockets-sansio",
-            ws_per_message_deflate=False,  # ten times the cost of the rest, for nothing
+            ws_per_message_deflate=False,  # it is slow, and images are already compressed
             timeout_graceful_shutdown=10,
             lifespan="off",
             log_config=None,
@@ -94,12 +94,12 @@ class _Uvicorn(uvicorn.Server):
 
     async def on_tick(self, counter: int) -> bool:
         self._lifecycle.check()
-        if self._accepting.done():  # it has failed, and the server must not live on deaf
+        if self._accepting.done():  # only by an error, which must end the server
             self._accepting.result()
         return await super().on_tick(counter)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """As uvicorn's, which goes on to die of the signal, but a clean stop exits with 0."""
+        """uvicorn's own raises the signal again after the shutdown, so it would not exit with 0."""
         self.force_exit = self.should_exit and sig == signal.SIGINT
         self.should_exit = True
 

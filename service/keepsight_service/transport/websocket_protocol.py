@@ -153,7 +153,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         self._connection.connections.keep_alives.discard(self._keep_alive)
 
     def _keep_alive(self) -> None:
-        """Any byte is a sign of life, as a pong may wait long behind frames sent ahead."""
+        """Ping, or close a silent stream. Any byte counts, as a pong may wait behind frames."""
         if self._backlogged and self.writable.is_set():
             self._silent_seconds = 0  # it is the server that is not listening
         self._silent_seconds += 1
@@ -192,7 +192,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
                 break
         if self._backlogged:
             self._connection.pause_reading("backlog")
-        else:  # a view would keep the whole of the last read
+        else:  # copy what is left, as a view of it would keep the whole of the last read
             self._unread = memoryview(bytes(self._unread)) if self._unread else _NOTHING
             self._connection.resume_reading("backlog")
         self._count_buffers()
@@ -211,7 +211,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         self._parse()
 
     def _read_frame(self) -> bool:
-        """False if its header is incomplete, or it must wait."""
+        """Take the next frame's header. False if that is incomplete, or the frame must wait."""
         try:
             header = read_header(self._unread)
         except ProtocolError as error:
@@ -228,7 +228,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
             if not header.length:
                 self._end_frame()
         self._frames_left -= taken
-        if not self._frames_left:  # thousands of tiny frames fit in one read
+        if not self._frames_left:  # give others a turn, as one read can hold thousands of frames
             self.loop.call_soon(self._parse_next_turn)
         return taken
 
@@ -237,7 +237,7 @@ class WebSocketProtocol(WebSocketsSansIOProtocol):
         return False
 
     def _read_control(self, end: int) -> bool:
-        if not self.writable.is_set():  # or pongs would pile up
+        if not self.writable.is_set():  # or pongs would pile up for a client that does not read
             return self._wait()
         if len(self._unread) < end:
             return False
