@@ -1,22 +1,18 @@
 """`keepsight track` on a live camera, and on a recording at a URL."""
 
-import functools
-import http.server
 import itertools
 import json
 import signal
 import socket
-import threading
 import time
-from contextlib import contextmanager
 
 import pytest
 
 import keepsight as library
 from keepsight.media.sources import open_source
-from keepsight.media.video import container
+from keepsight.media.video import inputs
 from keepsight.media.video.reader import Video
-from tests.support.cameras import Orbit, RtspCamera
+from tests.support.cameras import Orbit, RtspCamera, mjpeg_camera, serving_folder
 from tests.support.clips import encoded
 from tests.support.videos import encode
 
@@ -29,22 +25,9 @@ def camera():
         yield camera
 
 
-class QuietHandler(http.server.SimpleHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
-
-@contextmanager
-def serving(handler):
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
 @pytest.fixture
 def site(tmp_path):
-    with serving(functools.partial(QuietHandler, directory=tmp_path)) as url:
+    with serving_folder(tmp_path) as url:
         yield url
 
 
@@ -154,19 +137,20 @@ def test_a_recording_at_a_url_has_every_frame_tracked(
 def test_an_mjpeg_camera_that_hangs_up_is_opened_again(keepsight):
     picture = encoded(Orbit().frame(0))
     part = b"--x\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(picture)
-
-    class Camera(QuietHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.send_header("Content-Type", "multipart/x-mixed-replace;boundary=x")
-            self.end_headers()
-            self.wfile.write((part + picture + b"\r\n") * 5)
-
-    with serving(Camera) as url:
+    with mjpeg_camera(lambda: [part + picture + b"\r\n"] * 5) as url:
         status, out, err = keepsight(f"track {url} {BOX} --box late=9,9,20,20@6 --end 20")
     last = json.loads(out.splitlines()[-1])
     assert (status, "is back" in err) == (0, True)
     assert [target["id"] for target in last["targets"]] == ["tile", "late"]
+
+
+def test_a_camera_s_secret_is_in_no_notice_or_result(keepsight):
+    connections = iter([[encoded(Orbit().frame(0))] * 5] * 2)
+    with mjpeg_camera(lambda: next(connections, [])) as url:
+        secret = url.replace("//", "//admin:SECRET@") + "/SECRET?pwd=a@SECRET"
+        status, out, err = keepsight(f"track {secret} {BOX} --reconnect-seconds 1")
+    assert (status, f"{url} is back" in err, "gave up" in err) == (1, True, True)
+    assert "SECRET" not in out + err
 
 
 def test_a_live_playlist_s_frames_are_spread_out(keepsight, site, tmp_path):
@@ -179,11 +163,11 @@ def test_a_live_playlist_s_frames_are_spread_out(keepsight, site, tmp_path):
 
 
 def test_a_frozen_camera_is_a_break_at_the_first_timeout(camera, monkeypatch):
-    monkeypatch.setattr(container, "SILENCE_SECONDS", 2)
+    monkeypatch.setattr(inputs, "SILENCE_SECONDS", 2)
     arrivals = []
 
     def freeze_and_read():
-        for _ in Video(camera.url).frames():
+        for _ in open_source(camera.url).frames():
             camera.process.send_signal(signal.SIGSTOP)
             arrivals.append(time.monotonic())
 

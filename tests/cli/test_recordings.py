@@ -2,6 +2,9 @@
 
 import csv
 import json
+import os
+import pty
+import subprocess
 from pathlib import Path
 
 import av
@@ -119,6 +122,53 @@ def test_frame_saves_the_pixels_that_track_reads(keepsight):
     assert keepsight("frame a.mp4 23 -o f.PNG").out == "Wrote f.PNG: frame 23, at 0.920 s, 192×64\n"
     assert number_in(cv2.imread("f.PNG")) == 23
     assert np.array_equal(cv2.imread("f.PNG"), list(open_source("a.mp4"))[23])
+
+
+@pytest.mark.parametrize("redirected", [False, True], ids=["pipe", "file"])
+def test_stdin_is_tracked_and_rendered(start, tmp_path, redirected):
+    path = encode(tmp_path / ("b.mp4" if redirected else "b.mkv"), sound="aac")
+    with path.open("rb") as file:
+        stdin = file if redirected else subprocess.PIPE
+        process = start(f"track - --box {TILE} --render out.mp4", stdin=stdin, encoding="latin-1")
+        out, err = process.communicate(None if redirected else file.read().decode("latin-1"))
+    assert (process.returncode, err) == (0, "")
+    assert [json.loads(line)["seq"] for line in out.splitlines()] == list(range(30))
+    assert open_source(tmp_path / "out.mp4").count() == 30
+
+
+def pipe_in(monkeypatch, data):
+    reading, writing = os.pipe()
+    os.write(writing, data)
+    os.close(writing)
+    return as_stdin(monkeypatch, reading)
+
+
+def as_stdin(monkeypatch, descriptor):
+    file = os.fdopen(descriptor)
+    monkeypatch.setattr("sys.stdin", file)
+    return file
+
+
+def test_frame_reads_stdin(keepsight, monkeypatch):
+    with pipe_in(monkeypatch, encode(Path("b.ts")).read_bytes()):
+        assert keepsight("frame - 23 -o f.png").status == 0
+    assert number_in(cv2.imread("f.png")) == 23
+
+
+def test_stdin_that_cannot_be_read_is_explained(keepsight, monkeypatch, video):
+    with pipe_in(monkeypatch, video.read_bytes()[:16_000]):
+        assert "stdin is an MP4 with its index at the end" in keepsight("frame - 0").err
+    with pipe_in(monkeypatch, b""):
+        assert "stdin is empty" in keepsight(f"track - --box {TILE}").err
+    keyboard, terminal = pty.openpty()
+    with os.fdopen(keyboard), as_stdin(monkeypatch, terminal):
+        assert "nothing is piped to stdin" in keepsight(f"track - --box {TILE}").err
+
+
+def test_a_missing_camera_is_named_in_one_line(start):
+    assert start("frame 97 0").communicate()[1].splitlines() == [
+        "keepsight: cannot open camera 97; is it connected, and not in use?"
+    ]
 
 
 def test_frames_saved_beside_a_video_do_not_take_its_place(keepsight):

@@ -1,7 +1,7 @@
 import cv2
 import numpy as np
 import pytest
-from PIL import Image, TiffImagePlugin
+from PIL import Image
 
 from keepsight import KeepsightError
 from keepsight.media.sources import open_source
@@ -57,10 +57,11 @@ def test_every_page_is_turned_as_its_tag_says(tmp_path):
 
 
 def test_a_thumbnail_is_no_frame(tmp_path):
-    with TiffImagePlugin.AppendingTiffWriter(tmp_path / "a.tif", new=True) as file:
-        Image.fromarray(FRAMES[0]).save(file, "TIFF")
-        file.newFrame()
-        Image.new("RGB", (8, 8)).save(file, "TIFF", tiffinfo={254: 1})
+    thumbnail = Image.new("RGB", (8, 8))
+    thumbnail.encoderinfo = {"tiffinfo": {254: 1}}
+    Image.fromarray(FRAMES[0]).save(tmp_path / "a.tif", save_all=True, append_images=[thumbnail])
+    with Image.open(tmp_path / "a.tif") as saved:
+        assert saved.n_frames == 2
     assert [frame.shape for frame in open_source(tmp_path / "a.tif")] == [FRAMES[0].shape]
 
 

@@ -1,13 +1,13 @@
-import socket
+import subprocess
+import sys
+from pathlib import Path
 
-import av
 import cv2
 import numpy as np
 import pytest
 
 from keepsight import KeepsightError
 from keepsight.evaluation.synthetic import SyntheticClip
-from keepsight.media.output import VideoWriter
 from keepsight.media.sources import open_source
 from tests.support import videos
 
@@ -79,60 +79,11 @@ def test_a_folder_with_one_video_and_stray_pictures_is_the_video(tmp_path):
     assert open_source(tmp_path).count() == 6
 
 
-def test_a_truncated_video_is_not_taken_for_a_short_one(tmp_path):
-    path = tmp_path / "cut.mp4"
-    with VideoWriter(path, 30) as video:
-        for frame in SyntheticClip(60, (160, 120)):
-            video.write(frame)
-    path.write_bytes(path.read_bytes()[:-5])
-    with pytest.raises(KeepsightError, match=r"cut\.mp4"):
-        list(open_source(path))
-
-
-@pytest.mark.parametrize(
-    ("name", "codec", "options"),
-    [("a.mp4", "h264", {"movflags": "+faststart"}), ("a.mkv", "h264", {}), ("a.webm", "vp8", {})],
-)
-def test_a_video_cut_between_two_frames_is_truncated_too(tmp_path, name, codec, options):
-    path = encode(tmp_path / name, codec, **options)
-    with av.open(path) as container:
-        cut = [packet.pos for packet in container.demux() if packet.size][-1]
-    path.write_bytes(path.read_bytes()[:cut])
-    with pytest.raises(KeepsightError, match="truncated"):
-        list(open_source(path))
-
-
-def test_a_live_recording_that_states_no_size_is_whole(tmp_path):
-    assert resembles(open_source(encode(tmp_path / "a.webm", "vp8", live="1")), SCENE)
-
-
-def test_thermal_video_gives_the_frames_of_its_16_bit_images(tmp_path):
-    with av.open(tmp_path / "thermal.mkv", "w") as container:
-        stream = container.add_stream("ffv1", 25, width=160, height=120, pix_fmt="gray16le")
-        for index, frame in enumerate(SCENE):
-            raw = frame[..., 1].astype(np.uint16) + 7000
-            cv2.imwrite(tmp_path / f"{index}.png", raw)
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(raw, format="gray16le")))
-        container.mux(stream.encode(None))
-    frames = list(open_source(tmp_path / "thermal.mkv"))
-    assert np.array_equal(frames, list(open_source(tmp_path)))
-    assert np.ptp(frames[0]) > 150
-
-
 def test_a_bad_image_is_named(tmp_path):
     save_grey(tmp_path / "1.png", 1)
     (tmp_path / "2.png").touch()
     with pytest.raises(KeepsightError, match=r"2\.png: .*empty"):
         list(open_source(tmp_path))
-
-
-def test_an_unreachable_stream_is_named_without_its_password():
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{unheard.getsockname()[1]}/cam"
-        with pytest.raises(KeepsightError, match=f"rtsp://{address}: Connection refused") as caught:
-            list(open_source(f"rtsp://admin:secret@{address}?token=secret"))
-    assert "secret" not in str(caught.value)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +93,7 @@ def test_an_unreachable_stream_is_named_without_its_password():
         ("junk.mp4", "cannot read video from junk.mp4"),
         ("empty", "holds no JPEG"),
         ("", "the source is empty"),
-        ("97", "cannot open camera 97"),
+        ("empty.mp4", "empty.mp4 is empty"),
     ],
 )
 def test_what_cannot_be_read_is_explained_and_nothing_else_is_printed(
@@ -150,7 +101,63 @@ def test_what_cannot_be_read_is_explained_and_nothing_else_is_printed(
 ):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "junk.mp4").write_text("junk")
+    (tmp_path / "empty.mp4").touch()
     (tmp_path / "empty").mkdir()
     with pytest.raises(KeepsightError, match=message):
         list(open_source(name))
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("url", "path"),
+    [
+        ("file://{here}/%E5%BD%B1%20%231%25.mp4", "影 #1%.mp4"),
+        ("FILE://LocalHost{here}/a.mp4?x=1#t=3", "a.mp4"),
+        (" file:{here}/a b+c.mp4", "a b+c.mp4"),
+        ("file:a.mp4", "a.mp4"),
+        # To other systems, a Windows drive is a folder with a colon in its name.
+        ("file:///C:/v/a.mp4", "C:/v/a.mp4"),
+        ("file://localhost/c%3A/v/a.mp4", "c:/v/a.mp4"),
+        ("file://C:/v/a.mp4", "C:/v/a.mp4"),
+        ("file:///C|/v/a.mp4", "C:/v/a.mp4"),
+        ("C://v/a.mp4", "C:/v/a.mp4"),
+    ],
+)
+def test_a_file_url_is_its_path(tmp_path, monkeypatch, url, path):
+    monkeypatch.chdir(tmp_path)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    encode(tmp_path / path)
+    source = open_source(url.format(here=tmp_path))
+    assert (source.count(), source.files[0].samefile(path)) == (6, True)
+
+
+def test_reading_and_writing_leave_the_process_s_settings_alone(tmp_path):
+    encode(tmp_path / "a.mkv")
+    save_grey(tmp_path / "a.tif", 0)
+    script = """
+import contextlib, logging, pathlib, av, cv2
+from PIL import Image, ImageFile
+
+def settings():
+    log = logging.getLogger("libav")
+    return (
+        av.logging.get_level(), av.logging.get_skip_repeated(), log.level, log.handlers[:],
+        logging.root.handlers[:], cv2.utils.logging.getLogLevel(), cv2.getNumThreads(),
+        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES,
+    )
+
+before = settings()
+from keepsight import KeepsightError
+from keepsight.media.output import VideoWriter
+from keepsight.media.sources import open_source
+
+with VideoWriter(pathlib.Path("out.mp4"), 25, sound=open_source("a.mkv")) as video:
+    for frame in open_source("a.mkv"):
+        video.write(frame)
+        assert settings() == before
+for location in ("a.tif", "97"):
+    with contextlib.suppress(KeepsightError):
+        list(open_source(location))
+assert settings() == before
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

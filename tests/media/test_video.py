@@ -1,8 +1,6 @@
 """A frame is what a player shows, under its own number and at its own time."""
 
 import gc
-import subprocess
-import sys
 from fractions import Fraction
 
 import av
@@ -10,9 +8,17 @@ import cv2
 import numpy as np
 import pytest
 
-from keepsight import KeepsightError
 from keepsight.media.sources import open_source
-from tests.support.videos import HEIGHT, WIDTH, damage, encode, number_in, picture, remux
+from tests.support.videos import (
+    HEIGHT,
+    WIDTH,
+    damage,
+    encode,
+    picture,
+    remux,
+    steady,
+    timeline,
+)
 
 KINDS = [
     ("a.mp4", "h264"),
@@ -28,18 +34,6 @@ KINDS = [
     ("a.h264", "h264"),
     ("a.gif", "gif"),
 ]
-
-
-def timeline(path, start=0):
-    """Each frame's number, time, and the number that it shows or None if it is damaged."""
-    return [
-        (frame.number, round(frame.time, 3), None if frame.damaged else number_in(frame.read()))
-        for frame in open_source(path).frames(start)
-    ]
-
-
-def steady(numbers, damaged=()):
-    return [(n, round(n / 25, 3), None if n in damaged else n) for n in numbers]
 
 
 def only_frame(path):
@@ -165,85 +159,3 @@ def test_times_run_on_through_transport_streams_that_were_joined(tmp_path):
     path = encode(tmp_path / "a.ts")
     path.write_bytes(path.read_bytes() * 2)
     assert timeline(path) == [(n, time, n % 30) for n, time, _ in steady(range(60))]
-
-
-@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.flv"])
-@pytest.mark.parametrize("numbers", [[14], [13, 14], [4, 26], [28], [29]], ids=str)
-def test_damaged_frames_keep_their_numbers(tmp_path, name, numbers):
-    path = damage(encode(tmp_path / name, options={"x264-params": "keyint=1"}), *numbers)
-    assert timeline(path) == steady(range(30), damaged=numbers)
-    assert open_source(path).count() == 30
-
-
-@pytest.mark.parametrize(
-    ("name", "codec"),
-    [
-        ("a.mp4", "h264"),
-        ("a.mkv", "hevc"),
-        ("a.webm", "vp8"),
-        ("a.webm", "vp9"),
-        ("a.avi", "mjpeg"),
-    ],
-)
-@pytest.mark.parametrize("number", [10, 12, 13])
-def test_frames_that_depend_on_a_damaged_one_keep_theirs(tmp_path, name, codec, number):
-    path = damage(encode(tmp_path / name, 40, codec), number)
-    frames = list(open_source(path).frames())
-    assert [(each.number, round(each.time * 25)) for each in frames] == [(n, n) for n in range(40)]
-    assert frames[number].damaged
-    assert [number_in(frame.read()) for frame in frames[30:]] == list(range(30, 40))
-
-
-@pytest.mark.parametrize(
-    ("name", "options"), [("a.ts", None), ("a.avi", None), ("a.mkv", {"cluster_time_limit": "300"})]
-)
-def test_frames_lost_with_a_part_of_the_container_keep_their_numbers(tmp_path, name, options):
-    path = encode(tmp_path / name, 50, container=options)
-    with av.open(path) as container:
-        places = [packet.pos for packet in container.demux(video=0) if packet.size]
-    data = bytearray(path.read_bytes())
-    data[places[23] - 4 : places[26]] = bytes(places[26] - places[23] + 4)
-    path.write_bytes(data)
-    frames = list(open_source(path).frames(0))
-    assert any(frame.damaged for frame in frames)
-    assert timeline(path, 40) == steady(range(40, 50))
-    assert open_source(path).count() == len(frames) == 50
-
-
-def test_damage_that_cannot_be_passed_is_not_taken_for_the_end(tmp_path):
-    path = encode(tmp_path / "a.webm", 50, "vp8")  # all in one cluster
-    with av.open(path) as container:
-        place = [packet.pos for packet in container.demux(video=0)][20]
-    data = path.read_bytes()
-    path.write_bytes(data[: place - 4] + bytes(8) + data[place + 4 :])
-    with pytest.raises(KeepsightError, match="its end is missing"):
-        list(open_source(path))
-
-
-def test_a_damaged_frame_shows_the_picture_before_it(tmp_path):
-    path = damage(encode(tmp_path / "a.avi", 4, "mjpeg"), 2)
-    assert list(map(number_in, open_source(path))) == [0, 1, 1, 3]
-
-
-@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
-def test_a_damaged_first_frame_keeps_its_number_and_has_no_picture(tmp_path, name):
-    path = damage(encode(tmp_path / name), 0)
-    assert timeline(path, 10) == steady(range(10, 30))
-    with pytest.raises(KeepsightError, match=r"first frames .* are damaged"):
-        list(open_source(path))
-
-
-def test_a_decoder_is_never_freed_while_its_threads_still_log(tmp_path):
-    """That race ends in deadlock. Two processes make it likely, on the oldest PyAV allowed."""
-    paths = [damage(encode(tmp_path / name), 0) for name in ("a.mp4", "a.mkv")]
-    script = (
-        "import contextlib, faulthandler, pathlib, sys\n"
-        "from keepsight import KeepsightError\n"
-        "from keepsight.media.sources import open_source\n"
-        "for path in sys.argv[1:] * 500:\n"
-        "    faulthandler.dump_traceback_later(20, exit=True)\n"
-        "    with contextlib.suppress(KeepsightError):\n"
-        "        list(open_source(pathlib.Path(path)))\n"
-    )
-    readers = [subprocess.Popen([sys.executable, "-c", script, *paths]) for _ in range(2)]
-    assert [reader.wait() for reader in readers] == [0, 0]

@@ -1,11 +1,13 @@
-"""A network camera: a real RTSP server on loopback, and a thread that films a scene for it."""
+"""Network cameras on loopback: a real RTSP server with a scene to film, and HTTP servers."""
 
+import functools
+import http.server
 import json
 import math
 import socket
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 
@@ -100,3 +102,36 @@ class RtspCamera(Process):
                 frame.pts, frame.time_base = number, Fraction(1, FPS)
                 output.mux(stream.encode(frame))
                 on_air.set()
+
+
+class QuietHandler(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def serving(handler):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def serving_folder(folder):
+    return serving(functools.partial(QuietHandler, directory=folder))
+
+
+def mjpeg_camera(parts, boundary="x"):
+    """Sends what `parts()` yields to each client, and then hangs up."""
+
+    class Camera(http.server.BaseHTTPRequestHandler):
+        log_message = QuietHandler.log_message
+
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", f"multipart/x-mixed-replace; boundary={boundary}")
+            self.end_headers()
+            for part in parts():
+                self.wfile.write(part)
+
+    return serving(Camera)

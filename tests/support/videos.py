@@ -6,6 +6,8 @@ from fractions import Fraction
 import av
 import numpy as np
 
+from keepsight.media.sources import open_source
+
 WIDTH, HEIGHT = 192, 64
 BOX = (8, 8, 16, 16)
 """The tile in frame 0. It moves 2 pixels to the right in each frame."""
@@ -28,6 +30,19 @@ def picture(number):
 def number_in(frame):
     bright = np.flatnonzero(np.atleast_3d(frame)[20, :, 0] > 135)
     return round((bright[0] - 8) / 2)
+
+
+def timeline(path, start=0):
+    """Each frame's number, time, and the number that it shows or None if it is damaged."""
+    return [
+        (frame.number, round(frame.time, 3), None if frame.damaged else number_in(frame.read()))
+        for frame in open_source(path).frames(start)
+    ]
+
+
+def steady(numbers, damaged=()):
+    """The `timeline` of a video of 25 fps."""
+    return [(n, round(n / 25, 3), None if n in damaged else n) for n in numbers]
 
 
 def tone(time):

@@ -5,10 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-Frame = NDArray[np.uint8]
+from keepsight.frames import Frame as Frame
 
 
 class TimedFrame(NamedTuple):

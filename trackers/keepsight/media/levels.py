@@ -10,12 +10,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from keepsight.media.base import Frame
+from keepsight.frames import Frame
 
 _PERCENTILES = (0.1, 99.9)  # the ends of a frame's range, which leave out dead pixels
-# How far from the median the range may reach: so many times the background's own spread, and at
-# least so many counts, which are 15 K in a radiometric camera's hundredths of a kelvin.
-_REACH_IN_SPREADS, _LEAST_REACH = 8, 1500
+# How far from the median the range may reach, in multiples of the background's spread: always the
+# first, and up to the second if that is within `_USUAL_REACH`.
+_NEAR_SPREADS, _FAR_SPREADS = 8, 96
+_USUAL_REACH = 1500  # 15 K in a radiometric camera's hundredths of a kelvin: a person in a room
 _STEP = 1 / 16  # of the way to the levels that fit, in each frame
 
 
@@ -39,13 +40,16 @@ def follow_levels(pixels: NDArray[np.uint16], levels: Levels | None) -> Levels:
     or colder than the scene is left to saturate, as making room for it would flatten the rest.
     """
     sample = np.sort(pixels[:: 1 + pixels.shape[0] // 128, :: 1 + pixels.shape[1] // 128], None)
-    median, background = float(sample[len(sample) // 2]), _narrowest_half(sample)
-    reach = max(_REACH_IN_SPREADS * background, _LEAST_REACH)
+    median, spread = float(sample[len(sample) // 2]), _narrowest_half(sample)
+    near = _NEAR_SPREADS * spread
+    far = max(near, min(_FAR_SPREADS * spread, _USUAL_REACH))
     if levels is None:
-        if background:  # a picture without noise is a drawing, and has nothing faint to protect
-            return _fit(sample.clip(median - reach, median + reach))
-        return _fit(sample)
-    lowest, highest = min(levels.black, median - reach), max(levels.white, median + reach)
+        # A picture without noise is a drawing, and has nothing faint to protect.
+        return _fit(sample.clip(median - far, median + far) if spread else sample)
+    # On the side of such an object, the values on the way to it are only its blurred edge.
+    coldest, hottest = np.percentile(sample, _PERCENTILES)
+    lowest = min(levels.black, median - (near if coldest < median - far else far))
+    highest = max(levels.white, median + (near if hottest > median + far else far))
     scene = sample[(lowest <= sample) & (sample <= highest)]
     low, high = np.percentile(scene, _PERCENTILES)
     inside = levels.black <= low and high <= levels.white

@@ -1,18 +1,24 @@
-"""Where frames come from: video files, URLs, cameras, and images in a folder or in one file.
+"""Where frames come from: video files, pipes, URLs, cameras, and images in a folder or in one file.
 
 Every source decodes one frame at a time, so memory does not grow with its length.
 """
 
+import os
 import re
+import socket
+import sys
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote_to_bytes
 
 from keepsight.errors import KeepsightError
-from keepsight.media.base import Frame, Source
+from keepsight.frames import Frame
+from keepsight.media.base import Source
 from keepsight.media.images.folders import check_one_kind, list_files, order_frames
 from keepsight.media.images.pages import Pages, has_pages
 from keepsight.media.images.stills import Images
+from keepsight.media.urls import redact_url
 from keepsight.media.video.camera import Camera
+from keepsight.media.video.inputs import STDIN
 from keepsight.media.video.reader import Video
 
 __all__ = ["Camera", "Frame", "Images", "Source", "open_source"]
@@ -22,34 +28,67 @@ TIFF_SUFFIXES = {".tif", ".tiff"}
 VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm"}
 _RARER_VIDEO_SUFFIXES = {".gif", ".apng", ".avif", ".ts", ".mts", ".mpg", ".flv", ".wmv", ".ogv"}
 _FRAME_FOLDERS = ("img", "color", "img1")  # as in OTB, VOT and MOTChallenge
-# As `keepsight frame` names them. A few beside a video were saved from it, to read boxes off.
+# A few pictures with these names beside a video were saved by `keepsight frame`, and are ignored.
 _SAVED_FRAME, _MOST_SAVED_FRAMES = re.compile(r"frame-(0|[1-9]\d*)\.png"), 20
+_URL = re.compile(r"(?P<scheme>[a-z][a-z\d+]+)(?P<rest>://.*)", re.IGNORECASE | re.DOTALL)
+_FILE_URL = re.compile(r"file:(?://([^/?#]*))?([^?#]*)", re.IGNORECASE)
+_DRIVE = re.compile(r"^/([a-z])[:|](?=[/\\]|$)", re.IGNORECASE)  # the start of /C:/videos
+_ADVICE = "give a video, an image folder, a camera or a URL"
 
 
 def open_source(location: str | Path) -> Source:
-    """The source that a path, a URL or a camera's index names. Nothing is connected to yet."""
-    text, path = str(location), Path(location)
+    """The source that a path, a URL, a camera's index or "-" for stdin names.
+
+    Nothing is connected to or decoded until its frames are read.
+    """
+    text = str(location)
     if not text:  # which Path would take for the current folder
-        raise KeepsightError(
-            "the source is empty; give a video, an image folder, a camera or a URL"
-        )
-    if text.startswith("file:"):
-        return open_source(Path(unquote(urlsplit(text).path)))
-    if re.match(r"\w+://", text):
-        return Video(text)
-    if path.is_dir():
-        return _folder_source(path)
-    if path.exists():
-        return _file_source(text, path)
-    if text.isdecimal():
+        raise KeepsightError(f"the source is empty; {_ADVICE}")
+    if location == STDIN or text == "/dev/stdin":
+        return _stdin_source()
+    if text.lstrip().lower().startswith("file:"):
+        return _path_source(_file_url_path(text.strip()))
+    if url := _URL.fullmatch(text.strip()):
+        return Video(url["scheme"].lower() + url["rest"], redact_url(text))
+    if text.isdecimal() and not Path(text).exists():
         return Camera(int(text))
-    raise KeepsightError(f"{text} does not exist; give a video, an image folder, a camera or a URL")
+    return _path_source(text)
+
+
+def _stdin_source() -> Source:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise KeepsightError("nothing is piped to stdin; pipe a video in, or give its path")
+    # If it is redirected from a file, opening that by name lets FFmpeg seek. Only Linux has one.
+    if (path := Path(f"/proc/self/fd/{sys.stdin.fileno()}")).is_file():
+        return _file_source("stdin", path)
+    return Video(STDIN, "stdin")
+
+
+def _file_url_path(url: str) -> str:
+    host, path = _FILE_URL.split(url, maxsplit=1)[1:3]
+    if host and host.lower() not in ("localhost", socket.gethostname().lower()):
+        path = f"/{host}{path}" if _DRIVE.match(f"/{host}") else f"//{host}{path}"  # a share
+    return _DRIVE.sub(r"\1:", os.fsdecode(unquote_to_bytes(os.fsencode(path))))
+
+
+def _path_source(name: str) -> Source:
+    # Before Python 3.14, Path.exists raises for too long a name, and would quote a mistyped URL.
+    if os.path.exists(name):  # noqa: PTH110
+        path = Path(name)
+        return _folder_source(path) if path.is_dir() else _file_source(name, path)
+    if (shown := redact_url(name)) != name:
+        raise KeepsightError(
+            f"the source ({shown}) is neither a file nor a whole URL, such as rtsp://host/path"
+        )
+    raise KeepsightError(f"{name} does not exist; {_ADVICE}")
 
 
 def _file_source(name: str, path: Path) -> Source:
+    if not path.is_file():  # a pipe, which can be read only once, or a device
+        return Video(path, name)
     if path.suffix.lower() in TIFF_SUFFIXES or has_pages(path):
         return Pages(name, [path])
-    return Images(name, [path]) if path.suffix.lower() in IMAGE_SUFFIXES else Video(path)
+    return Images(name, [path]) if path.suffix.lower() in IMAGE_SUFFIXES else Video(path, name)
 
 
 def _folder_source(folder: Path) -> Source:

@@ -64,7 +64,7 @@ class HeaderCache:
         return header
 
 
-def read_header(data: bytes | memoryview) -> JpegHeader:
+def read_header(data: bytes | bytearray | memoryview) -> JpegHeader:
     """Raises ValueError, IndexError or struct.error if the header is damaged."""
     position, frame = len(START), None
     others: dict[int, list[slice]] = {}

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, ImageSequence, TiffImagePlugin, UnidentifiedImageError
 
 from keepsight.errors import FrameError
+from keepsight.frames import Frame
 from keepsight.geometry import Size
-from keepsight.media.base import Frame, Source, TimedFrame, TimedFrames
+from keepsight.media.base import Source, TimedFrame, TimedFrames
 from keepsight.media.images.decoding import DAMAGE, MAX_PIXELS, check_pixels
 from keepsight.media.levels import Levels, follow_levels, stretch
 
@@ -61,8 +62,6 @@ class Pages(Source):
 
 def has_pages(path: Path) -> bool:
     """Whether it is a TIFF or an animation, whatever its name. FFmpeg would miss pages."""
-    if not path.is_file():  # a pipe can be read only once
-        return False
     try:
         with Image.open(path, formats=_FORMATS) as image:
             return image.format == "TIFF" or getattr(image, "is_animated", False)

@@ -4,7 +4,8 @@ from functools import partial
 from pathlib import Path
 
 from keepsight.errors import FrameError
-from keepsight.media.base import Frame, Source, TimedFrame, TimedFrames
+from keepsight.frames import Frame
+from keepsight.media.base import Source, TimedFrame, TimedFrames
 from keepsight.media.images.decoding import Decoded, decode_image
 from keepsight.media.levels import Levels
 

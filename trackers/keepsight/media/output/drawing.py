@@ -6,8 +6,8 @@ from typing import Protocol
 import cv2
 import numpy as np
 
+from keepsight.frames import Frame
 from keepsight.geometry import Box
-from keepsight.media.base import Frame
 from keepsight.result import Status
 
 _TRACKING_BGR = [(90, 220, 60), (255, 200, 60), (255, 130, 230), (255, 255, 255)]

@@ -42,7 +42,7 @@ class Sound:
 
     def _packets(self) -> Iterator["av.Packet[AudioStream]"]:
         with suppress(av.FFmpegError):  # the frames meet the same failure, and report it
-            yield from self._recording.file.demux(self._track)
+            yield from self._recording.demux(self._track)
 
     def _decoded(self) -> Iterator[av.AudioFrame]:
         """In one format, whatever the track changes to, and stamped in samples since the start."""

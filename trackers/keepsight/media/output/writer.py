@@ -11,7 +11,8 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from keepsight.errors import KeepsightError
-from keepsight.media.base import Frame, Source
+from keepsight.frames import Frame
+from keepsight.media.base import Source
 from keepsight.media.output.sound import Sound
 from keepsight.media.video.container import played_track
 from keepsight.media.video.reader import Video

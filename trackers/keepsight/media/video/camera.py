@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 
 from keepsight.errors import KeepsightError
-from keepsight.media.base import Frame, Source, TimedFrame, TimedFrames
+from keepsight.frames import Frame
+from keepsight.media.base import Source, TimedFrame, TimedFrames
 
 
 class Camera(Source):
@@ -19,7 +20,6 @@ class Camera(Source):
         self._index = index
 
     def frames(self, start: int = 0) -> TimedFrames:
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
         capture = cv2.VideoCapture(self._index)
         try:
             if not capture.isOpened():

@@ -13,8 +13,8 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from keepsight.errors import FrameError
+from keepsight.frames import Frame
 from keepsight.geometry import Size
-from keepsight.media.base import Frame
 from keepsight.media.images.decoding import MAX_PIXELS, check_pixels
 from keepsight.media.levels import Levels, follow_levels, stretch
 

@@ -1,7 +1,6 @@
-"""Video files and URLs, as a player shows them."""
+"""The frames of a video, numbered and timed as a player shows them."""
 
 import bisect
-import re
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager
@@ -9,12 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keepsight.errors import KeepsightError
-from keepsight.media.base import Frame, Source, TimedFrame, TimedFrames
+from keepsight.frames import Frame
+from keepsight.media.base import Source, TimedFrame, TimedFrames
 from keepsight.media.video.container import Container, open_container
 from keepsight.media.video.display import Display, is_deep_grey
+from keepsight.media.video.inputs import Location, is_url
 from keepsight.media.video.timeline import Slot, Timeline
 
-_HIGHEST_FPS = 500  # a file of variable rate may give its clock's, such as 1000
+_HIGHEST_FPS = 500  # a file of variable rate may state its clock's rate instead, such as 1000
 
 
 class _Index(NamedTuple):
@@ -25,19 +26,18 @@ class _Index(NamedTuple):
 
 
 class Video(Source):
-    def __init__(self, location: Path | str) -> None:
-        """`location` is a file's path, or a URL as text."""
-        if isinstance(location, Path):
-            super().__init__(str(location), [location])
-            # Absolute, or FFmpeg would take the "12" of "12:30.mp4" for a protocol.
-            self._location = str(location.absolute())
-        else:
-            super().__init__(re.sub(r"(?<=://).*@|\?.*", "", location), [])
-            self._location, self.live = location, True
+    """A video in a file, in a pipe or at a URL."""
+
+    def __init__(self, location: Location, name: str) -> None:
+        super().__init__(name, [location] if isinstance(location, Path) else [])
+        self._location = location.absolute() if isinstance(location, Path) else location
+        self.live = is_url(location)
 
     @property
     def can_reopen(self) -> bool:
-        return self.files[0].is_file() if self.files else not self.live
+        if isinstance(self._location, Path):
+            return self._location.is_file()
+        return is_url(self._location) and not self.live
 
     def open(self) -> AbstractContextManager[Container]:
         return open_container(self._location, self.name)
@@ -60,16 +60,21 @@ class Video(Source):
             return sum(not packet.is_discard for packet in container.packets())
 
     def _read(self, start: int, *, threaded: bool) -> Generator[TimedFrame, None, int | None]:
-        """Returns the frame to go on from without threads, if they lost the end of the video."""
+        """The frames from `start` on.
+
+        With threads, a damaged packet near the end makes the decoder drop the frames after it.
+        Then this returns the number from which to read again without threads.
+        """
         first_key, number = self._entry_point(start)
         with self.open() as container:
             stream = container.video
-            self.live = not self.files and not container.is_recording
+            self.live = is_url(self._location) and not container.is_recording
             self.segmented = container.is_segmented
             if 0 < (stream.guessed_rate or 0) <= _HIGHEST_FPS:
                 self.fps = float(stream.guessed_rate or 0)
-            # Decoding several frames at once is faster, but holds a live frame back.
-            stream.cctx.thread_type = "AUTO" if threaded and not self.live else "SLICE"
+            # Decoding several frames at once is faster, but holds back those of a camera or pipe.
+            threaded = threaded and self.can_reopen
+            stream.cctx.thread_type = "AUTO" if threaded else "SLICE"
             timeline, display = Timeline(container, self.fps), Display()
             read: Callable[[], Frame] = self._refuse_damaged_start
 
@@ -85,8 +90,7 @@ class Video(Source):
             for packet in container.packets(first_key):
                 yield from numbered(timeline.decode(packet))
             yield from numbered(timeline.decode(None))
-            # With threads, a bad packet among the last takes those after it with it.
-            if timeline.unshown > 1 and threaded and self.can_reopen:
+            if timeline.unshown > 1 and threaded:
                 return max(number, start)
             if not self.live and container.is_truncated:
                 raise KeepsightError(f"{self.name} is truncated or damaged: its end is missing")
@@ -101,7 +105,7 @@ class Video(Source):
         index = self._index() if start and self.can_reopen else None
         if not index or not index.frames:
             return None, 0
-        # The last but one, as the frames just after a key frame may still draw on earlier ones.
+        # Go back two key frames, as the frames just after one may still refer to earlier ones.
         key = bisect.bisect(index.keys, index.frames[min(start, len(index.frames) - 1)]) - 2
         if key <= 0:
             return None, 0
@@ -111,7 +115,7 @@ class Video(Source):
         """Read without decoding. `None` if only decoding can tell the frames."""
         frames, keys = [], []
         with self.open() as container:
-            if container.may_jump or not container.has_packet_a_frame:
+            if container.may_jump or not container.has_one_frame_per_packet:
                 return None
             for packet in container.packets():
                 if packet.pts is None:
@@ -122,7 +126,8 @@ class Video(Source):
                         keys.append(packet.pts)
             if container.damages:
                 return None
-            if is_deep_grey(container.video.cctx.format):  # its levels follow from all before
+            if is_deep_grey(container.video.cctx.format):  # its levels depend on every frame
                 keys = []
-        sharing = Counter(frames)  # a timestamp that several frames have tells no frame's number
+        # A key frame that shares its timestamp with another frame cannot be numbered by it.
+        sharing = Counter(frames)
         return _Index(sorted(frames), sorted(key for key in keys if sharing[key] == 1))

@@ -50,7 +50,7 @@ class Timeline:
         self._container, self._decoder = container, container.video.cctx
         self._tick, self._duration = float(container.video.time_base or 0), 1 / fps
         self._clock = Clock(container)
-        self._packet_a_frame = container.has_packet_a_frame
+        self._frame_per_packet = container.has_one_frame_per_packet
         self._awaited: list[int] = []  # a heap of the timestamps of packets not yet shown
         self._given_up: deque[int | None] = deque(maxlen=_DECODER_DELAY)
         self._latest: int | None = None
@@ -91,7 +91,7 @@ class Timeline:
 
     def remainder(self) -> Iterator[Slot]:
         """The damaged frames after the last picture."""
-        for stamp in sorted(self._awaited)[: None if self._packet_a_frame else self._failures]:
+        for stamp in sorted(self._awaited)[: None if self._frame_per_packet else self._failures]:
             yield from self._place(stamp, None)
 
     def _match(self, stamp: int | None) -> tuple[Sequence[int | None], int | None]:
@@ -112,7 +112,7 @@ class Timeline:
         if self._container.may_jump and self._shown is not None:
             # Those before the last one shown have started anew, and their pictures will come.
             passed = [each for each in passed if each > self._shown]
-        missing, self._shown = passed if self._packet_a_frame else passed[: self._failures], stamp
+        missing, self._shown = passed if self._frame_per_packet else passed[: self._failures], stamp
         self._failures = max(self._failures - len(missing), 0)
         return missing, stamp
 
