@@ -1,7 +1,6 @@
 """URLs and pipes: MJPEG as cameras send it, and secrets that stay out of errors and logs."""
 
 import itertools
-import logging
 import os
 import socket
 import threading
@@ -119,11 +118,11 @@ def test_a_pipe_that_ends_early_is_an_error(tmp_path, name, options):
 
 
 @pytest.fixture
-def ffmpeg_log(caplog):
-    """As a program that has turned PyAV's log on sees it."""
-    caplog.set_level(logging.NOTSET + 1)
+def ffmpeg_log():
+    """The lines that reach a program that has turned PyAV's log on."""
     av.logging.set_level(av.logging.TRACE)
-    yield caplog
+    with av.logging.Capture(local=False) as lines:
+        yield lines
     av.logging.set_level(None)
 
 
@@ -154,7 +153,7 @@ def test_an_unreachable_or_malformed_url_is_named_without_its_secret(form, ffmpe
         address = f"127.0.0.1:{unheard.getsockname()[1]}"
         shown = failure(form.format(address))
     assert address in shown
-    assert "SECRET" not in shown + ffmpeg_log.text + capfd.readouterr().err
+    assert "SECRET" not in shown + str(ffmpeg_log) + capfd.readouterr().err
 
 
 def test_a_url_that_answers_stays_out_of_the_log_too(tmp_path, ffmpeg_log):
@@ -162,6 +161,6 @@ def test_a_url_that_answers_stays_out_of_the_log_too(tmp_path, ffmpeg_log):
     ffmpeg_log.clear()
     with serving_folder(tmp_path) as site:
         assert len(list(open_source(f"{site}/SECRET.m3u8?key=SECRET"))) == 30
-        assert "SECRET" not in failure(f"{site}/missing?key=SECRET") + ffmpeg_log.text
+        assert "SECRET" not in failure(f"{site}/missing?key=SECRET") + str(ffmpeg_log)
         av.open(f"{site}/SECRET.m3u8").close()
-        assert "SECRET" in ffmpeg_log.text  # as it would have been
+        assert "SECRET" in str(ffmpeg_log)  # as it would have been
