@@ -60,6 +60,28 @@ def test_a_mistake_is_one_line_that_names_it(keepsight, box, line, cause):
     assert cause in err
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{url}",
+        "eval {url}",
+        "track clip {url} {box}",
+        "track clip {box} --start={url}",
+        "track clip --box {url}",
+        "track clip --detections {url}",
+        "track clip {box} -o {url}",
+        "eval clip --results {url}",
+        "eval clip --results other={url}",
+        "track clip {box} --param {url}",
+    ],
+)
+def test_a_misplaced_url_is_shown_without_its_secrets(keepsight, box, line):
+    url = f"rtsp://admin:SECRET@127.0.0.1:{free_port()}/SECRET?user=a&pwd=SECRET"
+    status, out, err = keepsight(line.format(box=box, url=url))
+    assert status > 0
+    assert "SECRET" not in out + err
+
+
 def test_serve_listens_and_stops_cleanly(start):
     server = start("serve --port 0")
     url = next(json.loads(line)["url"] for line in server.stderr if "listening" in line)
@@ -73,4 +95,4 @@ def test_demo_scores_both_trackers_and_writes_the_video(keepsight, monkeypatch):
     status, out, _ = keepsight("demo --frames 20")
     success = {row[0]: row[1] for row in map(str.split, out.splitlines()) if len(row) == 6}
     assert (status, success) == (0, {"fssl-ct": "1.000", "sparse-pf": "1.000"})
-    assert open_source("keepsight-demo.mp4").count() == 19
+    assert open_source("keepsight-demo.mp4").count() == 20

@@ -21,6 +21,8 @@ def parse_marks(texts: list[str], start: int, end: int | None) -> Marks:
     marks: Marks = {}
     unnamed = itertools.count()
     for text in texts:
+        if "://" in text:  # a later message might quote a part of it, such as a password
+            raise _refusal(text, "is a URL, not a box")
         name, equals, rest = (part.strip() for part in text.rpartition("="))
         numbers, at, frame = (part.strip() for part in rest.partition("@"))
         if not equals:

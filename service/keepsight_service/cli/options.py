@@ -76,7 +76,7 @@ def parse_params(settings: list[str] | None) -> dict[str, Any]:
     params = {}
     for setting in settings or ():
         name, equals, value = map(str.strip, setting.partition("="))
-        if not equals:
+        if not (equals and name.isidentifier()):
             raise typer.BadParameter(f"{setting!r} is not NAME=VALUE", param_hint="--param")
         try:
             params[name] = json.loads(value)
