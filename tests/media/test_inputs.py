@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import socket
 import threading
 import traceback
@@ -115,6 +116,15 @@ def test_a_pipe_that_ends_early_is_an_error(tmp_path, name, options):
     data = encode(tmp_path / name, container=options).read_bytes()
     with pytest.raises(KeepsightError, match="truncated"):
         list(piped(tmp_path / "pipe", data[:-400]))
+
+
+@pytest.mark.parametrize("fragment", [0, 3])
+def test_a_damaged_fragment_in_a_pipe_is_an_error(tmp_path, fragment):
+    path = encode(tmp_path / "a.mp4", 80, container={"movflags": "frag_keyframe+empty_moov"})
+    data = path.read_bytes()
+    place = [found.start() for found in re.finditer(b"moof", data)][fragment]
+    with pytest.raises(KeepsightError, match="its end is missing"):
+        list(piped(tmp_path / "pipe", data[: place - 4] + bytes(8) + data[place + 4 :]))
 
 
 @pytest.fixture

@@ -27,6 +27,7 @@ from keepsight.media.urls import redact_url
         ("rtsp://admin:SECRET", "rtsp://…"),
         ("rtsp://admin:123/SECRET@cam", "rtsp://…"),
         ("rtsp://admin:a@SECRET#b@cam", "rtsp://…"),
+        ("rtsp://admin:a@SECRET.too/b@cam", "rtsp://…"),
         ("rtsp://cam&password=SECRET", "rtsp://…"),
         ("rtsp://[cam/SECRET", "rtsp://…"),
         ("rtsp:\\\\cam\\SECRET", "…"),

@@ -1,4 +1,4 @@
-"""`keepsight frame`."""
+"""`keepsight frame`: saving one frame of a source as an image."""
 
 from contextlib import closing
 from pathlib import Path

@@ -24,4 +24,5 @@ def has_unread(file: TextIO) -> bool:
         return False
     closed = select.poll()
     closed.register(file, 0)  # errors and hang-ups are always reported
-    return not closed.poll(0)  # a reader that has gone must be written to, for that to be noticed
+    # If the reader has gone, say no: only a write will raise the error that ends the command.
+    return not closed.poll(0)

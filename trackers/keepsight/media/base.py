@@ -15,8 +15,8 @@ class TimedFrame(NamedTuple):
         number: Counted from 0, in the order of display.
         time: Seconds since a recording's start, or a live frame's Unix time. `None` for images
             that have no time.
-        duration: Seconds on show, if no frame follows.
-        read: Gives the pixels as displayed. A frame that is skipped is spared that work.
+        duration: Seconds for which it is shown, if no frame follows.
+        read: Gives the pixels as displayed. They are converted only if it is called.
         damaged: Whether it cannot be decoded. `read` then gives the picture before it, as a player
             would show.
     """
@@ -35,7 +35,7 @@ class Source(ABC):
     """Iterating yields the pixels of each numbered frame, from the start each time.
 
     Attributes:
-        name: What to call the source in a message. It holds no password.
+        name: What to call the source in a message. It holds no secret of a URL.
         files: The files that are read.
         live: Whether this is a camera or stream, which may never end. A URL counts as live until
             reading shows it to be a recording.
@@ -52,7 +52,7 @@ class Source(ABC):
 
     @property
     def can_reopen(self) -> bool:
-        """Whether reading again gives the same frames, as a pipe or a live stream does not."""
+        """Whether reading again gives the same frames. False for a pipe or a live source."""
         return not self.live
 
     @abstractmethod
@@ -67,5 +67,5 @@ class Source(ABC):
         return None
 
     def estimate_count(self) -> int | None:
-        """About `count`, and never found by decoding."""
+        """A quick estimate of `count`, which decodes nothing."""
         return self.count()

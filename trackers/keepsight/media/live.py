@@ -12,7 +12,9 @@ from keepsight.media.base import Source, TimedFrame, TimedFrames
 
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 4
 _STOP_CHECK_SECONDS = 0.1
-_SEGMENT_SPEED = 2  # times real time: slow enough to track, and fast enough to catch up
+# How many times faster than real time an HLS segment is played: slow enough to track each frame,
+# and fast enough to catch up.
+_SEGMENT_SPEED = 2
 
 
 def reconnecting(
@@ -31,9 +33,9 @@ def reconnecting(
     Args:
         patience: Seconds to go on trying after a break. A source that gives no first frame is
             not tried again, as its address is more likely wrong.
-        report: Is told of each break, and of each return.
+        report: Called with a message at each break, and each time that the source is back.
     """
-    epoch = time.time() - time.monotonic()  # so that times never go back
+    epoch = time.time() - time.monotonic()  # times then never go back, even if the clock is set
     began = arrived = 0.0
     last: int | None = None
     broke: float | None = None
@@ -46,7 +48,7 @@ def reconnecting(
                         yield frame
                         yield from frames
                         return
-                    if source.segmented:  # or all but the last frame of a segment would be skipped
+                    if source.segmented:  # its frames come in bursts, of which `Newest` keeps one
                         due = arrived + frame.duration / _SEGMENT_SPEED
                         stop.wait(max(due - epoch - time.monotonic(), 0))
                     now = epoch + time.monotonic()
@@ -81,7 +83,7 @@ class Newest:
     """Reads frames on a thread as they arrive. Iterating gives the newest, and waits if need be.
 
     Args:
-        needed: Numbers of frames that are never skipped. For one that never comes, the next does.
+        needed: Numbers of frames that are never skipped. If one is missing, the next is kept.
         stop: Ends the iteration, even while no frames come.
     """
 
@@ -99,7 +101,7 @@ class Newest:
 
     def __exit__(self, *_: object) -> None:
         self._closed = True
-        self._reader.join(1)  # enough to hang up on a camera that is sending
+        self._reader.join(1)  # it hangs up at the next frame; a silent camera is not waited for
 
     def __iter__(self) -> Iterator[TimedFrame]:
         while not self._stop.is_set():

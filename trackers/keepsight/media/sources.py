@@ -11,7 +11,6 @@ from pathlib import Path
 from urllib.parse import unquote_to_bytes
 
 from keepsight.errors import KeepsightError
-from keepsight.frames import Frame
 from keepsight.media.base import Source
 from keepsight.media.images.folders import check_one_kind, list_files, order_frames
 from keepsight.media.images.pages import Pages, has_pages
@@ -20,8 +19,6 @@ from keepsight.media.urls import redact_url
 from keepsight.media.video.camera import Camera
 from keepsight.media.video.inputs import STDIN
 from keepsight.media.video.reader import Video
-
-__all__ = ["Camera", "Frame", "Images", "Source", "open_source"]
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp"}
 TIFF_SUFFIXES = {".tif", ".tiff"}

@@ -19,7 +19,7 @@ _PARTS = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _HOST_AND_PORT = re.compile(r"(\[[\da-f:.]+\]|[\w.-]+)(:\d{1,5})?", re.IGNORECASE)
-_UNMISTAKABLE_HOST = re.compile(r"localhost|\[.*|\d+(\.\d+){3}|.+\.[a-z]{2,}")
+_NUMERIC_HOST = re.compile(r"localhost|\[.*|\d+(\.\d+){3}")
 
 
 def redact_url(text: str) -> str:
@@ -34,8 +34,14 @@ def redact_url(text: str) -> str:
         return "…"
     scheme = f"{parts['scheme']}://" if parts["scheme"] else ""
     address = _HOST_AND_PORT.fullmatch(parts["authority"].rpartition("@")[2])
-    # A password with an unescaped / ? or # looks like a host, as in admin:12/34@camera.
-    may_be_password = ":" in parts["authority"] and "@" in parts["rest"]
-    if not address or (may_be_password and not _UNMISTAKABLE_HOST.fullmatch(address[1])):
+    if not address or _may_be_password(address[1], parts["authority"], parts["rest"]):
         return f"{scheme}…"
     return scheme + address[0]
+
+
+def _may_be_password(host: str, authority: str, rest: str) -> bool:
+    """A password with an unescaped / ? or # looks like a host, as in admin:12/34@camera."""
+    if ":" not in authority or "@" not in rest or _NUMERIC_HOST.fullmatch(host):
+        return False
+    is_in_parameter = "=" in rest.partition("@")[0]
+    return not ("." in host and is_in_parameter)

@@ -15,8 +15,7 @@ from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin, WebPImag
 from keepsight.errors import FrameError
 from keepsight.geometry import Size
 from keepsight.media.images import jpeg
-from keepsight.media.levels import Levels as Levels
-from keepsight.media.levels import follow_levels, stretch
+from keepsight.media.levels import Levels, follow_levels, stretch
 
 MAX_PIXELS = 8192 * 8192
 DAMAGE = (SyntaxError, OSError, ValueError, IndexError, struct.error)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from keepsight.errors import KeepsightError
 
-# Not part of a dotted run such as a date, 2024.1.15.
+# A whole or decimal number. A date such as 2024.1.15 is three whole numbers.
 _DECIMAL = re.compile(r"((?<!\d[.,])(?<!\d)\d+[.,]\d+(?![.,]?\d)|\d+)")
 _DOTTED_CLOCK = re.compile(r"(?<![\d.])(\d\d)\.(\d\d)\.(?=\d\d)")  # 12.30.05.25
 
@@ -25,7 +25,10 @@ def list_files(folder: Path, suffixes: set[str]) -> list[Path]:
 
 
 def check_one_kind(frames: list[Path], rest: list[Path]) -> None:
-    """Refuse a frame that is there twice, or one among the `rest`, which would be left out."""
+    """Refuse a frame that is there in two formats, or a file in `rest` that is named like a frame.
+
+    Either would give a wrong sequence: the first repeats a frame, and the second leaves one out.
+    """
     numbered: dict[str, Path] = {}
     for path in sorted(frames):
         if re.search(r"\d", path.stem) and numbered.setdefault(path.stem, path) != path:
@@ -44,7 +47,7 @@ def _two_kinds(one: Path, other: Path) -> KeepsightError:
 
 
 def order_frames(files: list[Path]) -> tuple[list[Path], list[float] | None]:
-    """The files in order, and if their names are decimal seconds, each one's since the first."""
+    """The files in order, and their times from 0 if their names are decimal seconds."""
     stems = {path: _DOTTED_CLOCK.sub(r"\1:\2:", path.stem.casefold()) for path in files}
     numbers = [number for stem in stems.values() for number in _DECIMAL.findall(stem)]
     fractions = [re.split(r"[.,]", number)[1] for number in numbers if not number.isdecimal()]
@@ -59,10 +62,10 @@ def order_frames(files: list[Path]) -> tuple[list[Path], list[float] | None]:
 
 
 def _are_counters(fractions: list[str]) -> bool:
-    """Whether the dot only parts two whole numbers, as among `take1.9` and `take1.10`.
+    """Whether the digits after the dots count frames, as in `take1.9` and `take1.10`.
 
-    Decimals are printed to one width or without a last zero, and a counter that outgrows its
-    width has no first zero.
+    Decimal fractions either have one width or never end in 0, so ".9" beside ".10" is no fraction.
+    A counter that has outgrown its width never starts with 0.
     """
     narrowest = min(map(len, fractions))
     wider = [each for each in fractions if len(each) > narrowest]
@@ -71,7 +74,10 @@ def _are_counters(fractions: list[str]) -> bool:
 
 
 def _decimal_order(stem: str, openings: set[str]) -> list[str | Decimal]:
-    """A hyphen before the first number is a minus sign if other names open without it."""
+    """A sort key that reads decimals. `openings` has each name's text before its first number.
+
+    A hyphen before that number is a minus sign if other names open without it.
+    """
     parts = _DECIMAL.split(stem)
     if len(parts) > 1 and parts[0].endswith("-") and parts[0][:-1] in openings:
         parts[:2] = parts[0][:-1], f"-{parts[1]}"

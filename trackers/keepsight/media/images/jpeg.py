@@ -1,4 +1,4 @@
-"""Cutting a JPEG short, so that only the rows down to the targets are decoded.
+"""Reading a JPEG's header, and cutting it short so that only its top rows are decoded.
 
 A JPEG is coded from the top down. If its frame header claims a smaller height, the decoder stops
 there, with the very pixels that the whole file would give. No library offers that, nor says where
@@ -32,7 +32,7 @@ _PROBE = cv2.imencode(".jpg", np.array([[255, 0, 0], [0, 0, 0]], np.uint8))[1].t
 
 
 class JpegHeader(NamedTuple):
-    """Where a JPEG's header has each segment, with its marker and length."""
+    """What a JPEG's header says. Each slice is a segment of the file, from its marker on."""
 
     frame: slice
     scan: slice
@@ -50,7 +50,7 @@ class HeaderCache:
         self._known: tuple[bytes, JpegHeader] | None = None
 
     def read(self, data: bytes | memoryview) -> JpegHeader | None:
-        """The same object for the same header. None for all but a JPEG with a sound one."""
+        """`None` unless it is a JPEG whose header is intact. Equal headers give one object."""
         if (known := self._known) and bytes(data[: len(known[0])]) == known[0]:
             return known[1]
         if data[:2] != START:
@@ -102,7 +102,7 @@ def check_scan_count(data: bytes | memoryview, header: JpegHeader) -> None:
 
 def cut_short(data: memoryview, header: JpegHeader, rows: int) -> bytes | None:
     """A JPEG of at least the first `rows` rows of this one. `None` if it cannot be cut."""
-    height = (rows + 17) // 16 * 16  # whole blocks, with the row that chroma is blended from
+    height = (rows + 17) // 16 * 16  # in whole blocks, with two more rows to blend chroma from
     if height >= header.size.height or not header.single_pass:
         return None
     try:
@@ -124,10 +124,11 @@ def _end_of_rows(data: memoryview, header: JpegHeader, rows: int) -> int | None:
     interval = int.from_bytes(data[intervals[-1]][4:]) if intervals else 0
     if not interval and _EXTENSION not in header.others and data[-2:] == END:
         return len(data) - len(END)
-    # Restart markers come within the scan, and padding or a phone's second picture after it.
+    # Otherwise search: the scan may hold restart markers, and padding or a phone's second picture
+    # may follow it.
     scan = np.frombuffer(data, np.uint8, offset=header.scan.stop)
     escapes = scan[:-1] == 0xFF
-    if np.count_nonzero(escapes) > len(scan) // 4:  # no picture; their places would fill memory
+    if np.count_nonzero(escapes) > len(scan) // 4:  # junk, whose markers would fill memory
         return None
     places = np.flatnonzero(escapes)
     places = places[(scan[places + 1] != 0x00) & (scan[places + 1] != 0xFF)]
@@ -148,10 +149,7 @@ def _count_units(frame_header: memoryview, size: Size) -> int:
 
 
 def _is_turned(data: memoryview, exif: list[slice]) -> bool:
-    """Whether OpenCV would turn or mirror the picture. It is asked, with one of six pixels."""
+    """Whether OpenCV would turn or mirror the picture, found by giving a tiny one the same EXIF."""
     probe = b"".join((START, *(data[segment] for segment in exif), _PROBE[len(START) :]))
     pixels = cv2.imdecode(np.frombuffer(probe, np.uint8), cv2.IMREAD_GRAYSCALE)
     return pixels is None or pixels.shape != (2, 3) or bool(pixels[0, 0] < 128)
-
-
-Layout, Layouts, read_layout = JpegHeader, HeaderCache, read_header

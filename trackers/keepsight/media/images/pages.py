@@ -41,7 +41,7 @@ class Pages(Source):
                     time = self._times[index] if self._times and not place else None
                     duration = 1 / self.fps
                     if image.format != "TIFF":
-                        page.load()  # which is when a WebP frame learns its duration
+                        page.load()  # a WebP frame's duration is known only after this
                         milliseconds = page.info.get("duration", 0)
                         duration = milliseconds / 1000 if milliseconds > 10 else _UNSTATED_SECONDS
                         time, elapsed = round(elapsed, 6), elapsed + duration
@@ -96,7 +96,7 @@ def _open(file: Path | bytes) -> Iterator[Image.Image]:
 
 
 def _pages(image: Image.Image) -> Iterator[Image.Image]:
-    """The one image object, moved to each frame in turn."""
+    """Yields `image` itself for each frame, after seeking to that frame."""
     if isinstance(image, TiffImagePlugin.TiffImageFile):
         _check_imagej(image)
         for page in ImageSequence.Iterator(image):
@@ -125,7 +125,7 @@ def _check_imagej(image: TiffImagePlugin.TiffImageFile) -> None:
 
 
 class _Converter:
-    """Pages of any depth in 8 bits, at a brightness that is steady from each to the next."""
+    """Converts pages of any depth to 8 bits, keeping the brightness steady from page to page."""
 
     def __init__(self) -> None:
         self._levels: Levels | None = None

@@ -16,7 +16,7 @@ from keepsight.media.video.timeline import Clock
 
 _RATE = 48000
 _BLOCK = 1024  # samples in a packet of AAC
-_LEAD_SECONDS = 1  # decoded before the start, as a packet of sound overlaps the one before it
+_PREROLL_SECONDS = 1  # decoded before the start, as each packet overlaps the one before it
 
 
 class Sound:
@@ -45,13 +45,13 @@ class Sound:
             yield from self._recording.demux(self._track)
 
     def _decoded(self) -> Iterator[av.AudioFrame]:
-        """In one format, whatever the track changes to, and stamped in samples since the start."""
+        """The sound in one format, even if the track's changes, timed in samples from the start."""
         clock, tick = Clock(self._recording), float(self._track.time_base or 0)
         converter, converting = av.AudioResampler(), None
         for packet in self._packets():
             stamp = None if packet.pts is None else packet.pts * tick
             time = clock.time(stamp, (packet.duration or 0) * tick) - self._start
-            if time < -_LEAD_SECONDS:
+            if time < -_PREROLL_SECONDS:
                 continue
             with suppress(av.FFmpegError):  # a damaged packet becomes silence
                 for frame in packet.decode():
@@ -63,7 +63,7 @@ class Sound:
                         yield part
 
     def _evened(self, frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
-        """Without gaps: silence where the track has none, and nothing from before the start."""
+        """The sound in blocks, with silence in its gaps, and nothing from before the start."""
         graph = Graph()
         graph.link_nodes(
             graph.add_abuffer(None, _RATE, "fltp", self._layout, time_base=Fraction(1, _RATE)),

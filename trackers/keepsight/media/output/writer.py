@@ -18,7 +18,7 @@ from keepsight.media.video.container import played_track
 from keepsight.media.video.reader import Video
 
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
-_TICKS = 90_000  # a second; the usual frame rates divide it
+_TICKS = 90_000  # in a second; the usual frame rates divide it
 _BT601 = 6  # FFmpeg's AVCOL_SPC_SMPTE170M, the matrix that its conversion from BGR uses
 
 
@@ -53,7 +53,7 @@ class VideoWriter:
             )
             self._sound = None
             if isinstance(sound, Video) and sound.can_reopen:
-                # Apart, or a failure to write would be reported as one to read.
+                # Its own stack keeps errors in writing from being reported as errors in reading.
                 files.callback((reading := ExitStack()).close)
                 recording = reading.enter_context(sound.open())
                 track = played_track(recording.file.streams.audio)

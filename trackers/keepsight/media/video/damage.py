@@ -43,6 +43,8 @@ class DamageMonitor:
         announced = b"mvex" in opened.head.partition(b"mdat")[0]
         self._fragmented = self._file.format.name == MP4 and (announced or not video.frames)
         self._back_to_back = self._file.format.name in (MATROSKA, "flv")
+        # Other formats have padding or tables between their packets, so a gap says nothing.
+        self._measured = self._fragmented or self._back_to_back
         self._last: av.Packet[Any] | None = None  # of the video
         self._position: int | None = None  # of the last packet of any track
         self._read_to = 0  # the offset just after the furthest packet
@@ -54,7 +56,7 @@ class DamageMonitor:
 
     def see(self, packet: "av.Packet[Any]") -> None:
         self.count += packet.is_corrupt
-        if self._fragmented or self._back_to_back:
+        if self._measured:
             self._measure(packet)
         if packet.stream_index == self._video.index:
             self.count += self._follows_a_loss(packet)
@@ -79,7 +81,7 @@ class DamageMonitor:
         # An intact file may end in an index, and a recording that was stopped in half a packet.
         index = len(self._file.streams) * (_INDEX_BYTES + _ENTRY_BYTES * self._entries)
         unexplained = size - self._read_to - index
-        if not self._read_to or unexplained <= 0:
+        if not self._measured or unexplained <= 0:
             return False
         if self._fragmented:  # its duration is only that of the fragments that were found
             return True

@@ -22,7 +22,7 @@ _QUARTER_TURNS = {1: cv2.ROTATE_90_CLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_9
 
 
 class Display:
-    """Shows the pictures of one stream."""
+    """Converts the pictures of one stream, keeping its orientation and 16-bit levels."""
 
     def __init__(self) -> None:
         self._converter = VideoReformatter()
@@ -30,7 +30,7 @@ class Display:
         self._mirrored, self._degrees = False, 0
 
     def prepare(self, picture: av.VideoFrame, pixel_aspect: float) -> Callable[[], Frame]:
-        """Take in the next picture. Gives a function that converts it, for if it is wanted."""
+        """Take in the next picture. Gives a function that converts it, so a skip costs little."""
         self._orient(picture)
         if is_deep_grey(picture.format):
             # Its levels count for the pictures after it, whether or not it is wanted.

@@ -10,6 +10,7 @@ from av.video.stream import VideoStream
 
 from keepsight.media.video.container import Container
 
+# A larger jump in an MPEG-TS file's timestamps is the join between two recordings.
 _JUMP_BACK_SECONDS, _JUMP_AHEAD_SECONDS = 0.5, 10
 _LONGEST_LOSS_SECONDS = 60  # a longer gap is a damaged timestamp
 _DECODER_DELAY = 48  # the most pictures that reordering and threads hold back
@@ -36,7 +37,7 @@ class Clock:
 
 
 class Slot(NamedTuple):
-    """One frame's place. It has no picture if that is damaged."""
+    """A frame's place in time. `picture` is `None` if the frame is damaged or lost."""
 
     time: float
     duration: float
@@ -52,15 +53,20 @@ class Timeline:
         self._clock = Clock(container)
         self._frame_per_packet = container.has_one_frame_per_packet
         self._awaited: list[int] = []  # a heap of the timestamps of packets not yet shown
+        # Timestamps that were reported as missing.
         self._given_up: deque[int | None] = deque(maxlen=_DECODER_DELAY)
-        self._latest: int | None = None
-        self._shown: int | None = None
+        self._latest: int | None = None  # the last packet's timestamp
+        self._shown: int | None = None  # the last picture's
         self._in_display_order = container.may_jump
-        self._failures = self._damages = self._slots = self._suspect_until = 0
-        self._first = self._last = 0.0
+        self._failures = 0  # packets that failed to decode, and have no slot yet
+        self._damages = 0  # the container's count, when last looked at
+        self._slots = 0  # given out so far
+        self._suspect_until = 0  # before this slot, a gap in time is taken for lost frames
+        self._first = self._last = 0.0  # the times of the first slot and the latest
 
     @property
     def unshown(self) -> int:
+        """How many packets have yet to give a picture."""
         return len(self._awaited)
 
     def decode(self, packet: "av.Packet[VideoStream] | None") -> Iterator[Slot]:
@@ -99,8 +105,9 @@ class Timeline:
         if stamp is None:
             failures, self._failures = self._failures, 0
             return [None] * failures, None
-        # AVI, and raw video put in an MP4, stamp B-frames in the order of storage. Sorted, those
-        # timestamps are right, but one that is passed over is no sign of a loss.
+        # A timestamp that the pictures pass over is usually that of a lost frame. But AVI, and raw
+        # video put in an MP4, stamp B-frames in the order of storage, so pictures come with each
+        # other's timestamps. There each picture takes the earliest one that is left.
         reliable = self._in_display_order or not self._decoder.has_b_frames
         passed: list[int] = []
         while self._awaited and self._awaited[0] < stamp:
@@ -110,7 +117,7 @@ class Timeline:
         if self._awaited and (self._awaited[0] == stamp or not reliable):
             stamp = heapq.heappop(self._awaited)
         if self._container.may_jump and self._shown is not None:
-            # Those before the last one shown have started anew, and their pictures will come.
+            # Earlier timestamps than the last shown are of a joined recording, and are not lost.
             passed = [each for each in passed if each > self._shown]
         missing, self._shown = passed if self._frame_per_packet else passed[: self._failures], stamp
         self._failures = max(self._failures - len(missing), 0)
