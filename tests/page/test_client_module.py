@@ -1,5 +1,6 @@
 """keepsight.js, as users import it in their own pages."""
 
+import itertools
 import re
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -11,6 +12,8 @@ import pytest
 from keepsight.evaluation.metrics import overlaps
 from tests.page.user import balloons, box_of
 from tests.page.videos import CURTAIN, write_video
+from tests.support.programs import free_port
+from tests.support.refusals import refuse_frames
 from tests.support.servers import metric
 
 MANUAL = Path(__file__).parents[2] / "docs/web-page.md"
@@ -150,6 +153,59 @@ def test_a_refusal_to_open_has_its_code(browser, serve, options, code):
     }"""
     assert page.evaluate(script, options) == code
     page.close()
+
+
+def test_a_frame_that_gets_a_503_is_sent_again_in_its_turn(run, clip, monkeypatch):
+    refuse_frames(monkeypatch, itertools.cycle([True, True, False, False]))
+    script = """
+        const [first, ...rest] = data.jpegs.map((bytes) => new Blob([Uint8Array.from(bytes)]));
+        const session = await Session.open(first, [data.box]);
+        return Promise.all(rest.map((jpeg) => session.update(jpeg)));
+    """
+    results = run(script, data={"box": list(clip.box), "jpegs": list(map(list, clip.jpegs[:5]))})
+    assert [box_of(result["targets"][0]["box"]) for result in results] == clip.jpeg_boxes[:4]
+
+
+def test_a_lasting_503_is_thrown_by_its_own_code(run, monkeypatch):
+    refuse_frames(monkeypatch, itertools.repeat(True), "server_full")
+    assert run("""
+        const session = await Session.open(frame(0), [box], { retrySeconds: 0.2 });
+        return [await session.update(frame(1)).catch((error) => error.code), session.connected];
+    """) == ["server_full", True]
+
+
+def test_opening_and_watching_wait_for_room(visit, serve):
+    script = """async () => {
+        const { Session, watch } = await import("/page/keepsight.js");
+        const frame = document.querySelector("canvas");
+        const open = (options) => Session.open(frame, [[9, 9, 50, 50]], options);
+        const [first, second] = [await open(), await open()];
+        const brief = { retrySeconds: 0.2 };
+        const refused = [open(brief), watch(first.id, brief).next()];
+        const codes = await Promise.all(refused.map((each) => each.catch((error) => error.code)));
+        setTimeout(() => second.close(), 300);
+        const third = await open();
+        setTimeout(() => third.close(), 300);
+        return [codes, (await watch(first.id).next()).value.seq];
+    }"""
+    assert visit(serve(max_connections=2)).evaluate(script) == [["server_full"] * 2, 0]
+
+
+@pytest.mark.parametrize(
+    ("form", "code"),
+    [
+        ("http://me:hunter2@{}/hunter2", "disconnected"),
+        ("http://{}?token=hunter2", "invalid_parameter"),
+        ("me:hunter2@{}", "invalid_parameter"),
+    ],
+)
+def test_no_error_has_a_secret_of_the_servers_url(run, form, code):
+    script = """
+        const tries = [Session.open(frame(0), [box], data), watch("any", data).next()];
+        return Promise.all(tries.map((each) => each.catch((it) => [it.code, it.message])));
+    """
+    errors = run(script, data={"server": form.format(f"127.0.0.1:{free_port()}")})
+    assert [(given, "hunter2" in message) for given, message in errors] == [(code, False)] * 2
 
 
 def test_a_closed_session_says_so(run):

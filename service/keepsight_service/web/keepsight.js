@@ -8,11 +8,23 @@ const JPEG_QUALITY = { whole: 0.92, part: 0.8 };
 const MAX_PARTS = 64;
 const PART_PIXELS = 2500; // what a part's headers cost, in pixels
 const TIMEOUT_MS = { open: 90_000, message: 20_000 }; // a new server may first compile its kernels
-const RECONNECT_MS = 30_000;
 const MAX_LATENESS = 30; // frames, unless the session's `params` say fewer
-const PASSING = ["disconnected", "server_full", "overloaded", "shutting_down", "store_unavailable"];
+const BUSY = ["server_full", "overloaded", "shutting_down", "store_unavailable"]; // the codes of a 503
 const utf8 = new TextEncoder();
 const MAGIC = utf8.encode("KSF1");
+
+/**
+ * @typedef {object} ServerOptions
+ * @property {string | URL} [server] By default, the one that this file came from.
+ * @property {string} [apiKey]
+ * @property {number} [retrySeconds] How long a 503 is retried before it is thrown; 30 by default.
+ *
+ * @typedef {object} Detections
+ * @property {ArrayLike<number>[]} boxes
+ * @property {ArrayLike<number>} [scores]
+ * @property {ArrayLike<string | number | bigint>} [labels]
+ * @property {number} [seq] The earlier frame that they describe, if not the one they are sent with.
+ */
 
 /** A refusal, with the server's stable `code`, or a lost connection, with `"disconnected"`. */
 export class KeepsightError extends Error {
@@ -26,20 +38,22 @@ export class KeepsightError extends Error {
 
 /**
  * A server's trackers and limits. It is also the way to check a key.
- * @param options `server` and `apiKey`, as in `Session.open`.
+ * @param {ServerOptions} [options]
  */
 export async function listTrackers(options) {
-  return new Server(options).request("GET", "/v1/trackers");
+  const server = new Server(options);
+  return server.retrying(() => server.request("GET", "/v1/trackers"));
 }
 
 /**
  * Yields a session's last result and those that follow, until it ends, without taking it over.
- * A busy caller gets the newest. After its first result it reconnects, for up to 30 s.
- * @param options `server` and `apiKey`, as in `Session.open`, and a `signal` that ends the watch.
+ * A busy caller gets the newest. After its first result it reconnects, for up to `retrySeconds`.
+ * @param {string} id
+ * @param {ServerOptions & {signal?: AbortSignal}} [options] The `signal` ends the watch.
  */
 export async function* watch(id, { signal, ...options } = {}) {
   const server = new Server(options);
-  let last, lostAt;
+  let last, failingSince;
   while (!signal?.aborted) {
     const stream = server.stream(`/v1/sessions/${encodeURIComponent(id)}/watch`);
     const stop = () => stream.close();
@@ -49,20 +63,18 @@ export async function* watch(id, { signal, ...options } = {}) {
       while (true) {
         const result = await stream.newest();
         if (signal?.aborted) return;
-        lostAt = undefined;
+        failingSince = undefined;
         if (isNews(result, last)) yield structuredClone((last = result));
       }
     } catch (error) {
       if (signal?.aborted || (last && error.code === "session_not_found")) return;
-      lostAt ??= performance.now();
-      if (!last || !PASSING.includes(error.code) || performance.now() - lostAt > RECONNECT_MS) throw error;
+      // Before any result, no answer most likely means a wrong URL, which is told at once.
+      if (!BUSY.includes(error.code) && !(last && error.code === "disconnected")) throw error;
+      await server.backOff((failingSince ??= performance.now()), error);
     } finally {
       signal?.removeEventListener("abort", stop);
       stop();
     }
-    // Longer as the outage goes on, and out of step with other watchers.
-    const pause = Math.min(100 + performance.now() - lostAt, 2000) * (0.5 + Math.random() / 2);
-    await new Promise((resolve) => setTimeout(resolve, pause));
   }
 }
 
@@ -111,21 +123,27 @@ export class Session {
    * Start tracking. A video or image element that is still loading is waited for.
    * @param boxes `[[x, y, width, height], …]` for targets "0", "1" and so on, or `{id: box}`.
    *   Leave it out to track only what is detected.
-   * @param options `server` (by default the one this file came from), `apiKey`, `tracker`,
-   *   `preset`, `seed`, `params`, and `detections` as in `update`.
+   * @param {ServerOptions & {tracker?: string, preset?: string, seed?: number,
+   *   params?: Record<string, any>, detections?: Detections}} [options]
    */
-  static async open(frame, boxes, { server, apiKey, params, detections, ...settings } = {}) {
+  static async open(frame, boxes, options = {}) {
+    const { server, apiKey, retrySeconds, params, detections, ...settings } = options;
     if (isLoading(frame)) await loaded(frame);
     const session = new Session();
-    const image = session.#encode(frame);
+    const header = { set: { ...boxes }, detections: detections ?? (boxes ? undefined : { boxes: [] }) };
+    const message = envelope(header, [session.#encode(frame)]);
     session.#size = sizeOf(frame);
-    session.#server = new Server({ server, apiKey });
-    session.#stream = session.#server.stream("/v1/stream", { ...settings, params: JSON.stringify(params) });
-    await session.#stream.next("open");
+    session.#server = new Server({ server, apiKey, retrySeconds });
     try {
-      session.latest = await session.#send({ set: { ...boxes }, detections: detections ?? (boxes ? undefined : { boxes: [] }) }, image);
+      session.latest = await session.#server.retrying(async () => {
+        if (!session.#stream?.connected) {
+          session.#stream = session.#server.stream("/v1/stream", { ...settings, params: JSON.stringify(params) });
+          await session.#stream.next("open");
+        }
+        return session.#stream.ask(message);
+      });
     } catch (error) {
-      session.#stream.close();
+      session.#stream?.close();
       throw error;
     }
     session.#id = session.latest.id;
@@ -144,10 +162,11 @@ export class Session {
   /**
    * Track the next frame and return the result. Calls are answered in order, and each reads its
    * frame when its turn comes. A refused frame throws and leaves the session as it was.
-   * @param options `elapsed`, the frames since the last one sent; `timestamp`, which is echoed;
-   *   and `set`, `{id: box or null}`, which corrects, adds or removes targets on this frame.
-   *   With `elapsed: 0` it does so on the frame last sent. `detections` is `{boxes, scores, labels}`,
-   *   with the `seq` of an earlier frame if they describe that one.
+   * @param {object} [options]
+   * @param {number} [options.elapsed] The frames since the last one sent; 0 corrects that one.
+   * @param {number} [options.timestamp] It is echoed in the result.
+   * @param {object} [options.set] `{id: box or null}` corrects, adds or removes targets on this frame.
+   * @param {Detections} [options.detections]
    */
   update(frame, options = {}) {
     const result = this.#turn.then(() => this.#track(frame, options));
@@ -171,9 +190,10 @@ export class Session {
     await this.#server.request("DELETE", `/v1/sessions/${this.#id}`).catch(() => {});
   }
 
-  async #track(frame, { elapsed = 1, timestamp, set, detections }) {
+  async #track(frame, options) {
+    const { elapsed = 1, timestamp, set } = options;
     const seq = this.latest.seq + elapsed;
-    detections ??= this.#collect(seq);
+    const detections = options.detections ?? this.#collect(seq);
     this.#offer(frame, seq);
     const header = { seq, timestamp, set, detections };
     const size = sizeOf(frame);
@@ -181,7 +201,7 @@ export class Session {
     // Encoding costs far more than tracking, so send only what the trackers will read.
     if (sameSize && !set && !detections && elapsed > 0 && this.latest.windows) {
       const parts = joined(this.latest.windows.map((each) => forecast(each, size, elapsed)));
-      const images = parts.map((part) => this.#encode(frame, part));
+      const images = parts.map((part) => this.#jpeg(frame, part));
       const listed = parts.map((part, index) => ({ ...part, length: images[index].length }));
       try {
         return (this.latest = await this.#send({ ...header, parts: listed }, ...images));
@@ -207,7 +227,7 @@ export class Session {
   /** What the detector has found, unless it is so late that frame `seq` would be refused for it. */
   #collect(seq) {
     if (this.#detector && !this.#announced && seq - this.latest.seq <= this.#maxLateness) {
-      // An empty run has the session keep the frames that late answers need.
+      // Empty detections tell the server to start keeping the past frames that late ones need.
       this.#announced = true;
       return { boxes: [], seq: this.latest.seq };
     }
@@ -221,8 +241,11 @@ export class Session {
     return undefined;
   }
 
-  #encode(frame, part) {
-    if (frame instanceof Blob) return frame;
+  #encode(frame) {
+    return frame instanceof Blob ? frame : this.#jpeg(frame);
+  }
+
+  #jpeg(frame, part) {
     const { x = 0, y = 0, width, height, columns = width, rows = height } = part ?? sizeOf(frame) ?? {};
     if (!width || !height) {
       throw new KeepsightError("invalid_frame", "the frame has no picture yet; wait until it has loaded");
@@ -244,33 +267,56 @@ export class Session {
   }
 
   #send(header, ...images) {
-    // Detectors give typed arrays, which JSON would write as objects, and 64-bit class indices.
-    const plain = (_, value) => (ArrayBuffer.isView(value) ? [...value] : typeof value === "bigint" ? Number(value) : value);
-    const json = utf8.encode(JSON.stringify(header, plain));
-    const length = new DataView(new ArrayBuffer(4));
-    length.setUint32(0, json.length, true);
-    const pieces = [MAGIC, new Uint8Array(length.buffer), json, ...images];
-    // A Blob takes a detour through the browser's own process, which is as slow as tracking.
-    return this.#stream.ask(images[0] instanceof Blob ? new Blob(pieces) : concatenated(pieces));
+    const message = envelope(header, images);
+    return this.#server.retrying(() => this.#stream.ask(message), () => this.connected);
   }
 }
 
-/** An address and its key. */
+/** An address, its key, and how long to keep trying it. */
 class Server {
   #url;
   #key;
+  #retryMs;
 
-  constructor({ server = HOME, apiKey } = {}) {
-    this.#url = String(server).replace(/\/$/, "");
+  /** @param {ServerOptions} [options] */
+  constructor({ server = HOME, apiKey, retrySeconds = 30 } = {}) {
+    const text = `${String(server).trim().replace(/\/$/, "")}/`;
+    const url = URL.canParse(text, location.href) && new URL(text, location.href);
+    // A bad URL is not quoted, as there is no telling which part of it is a secret.
+    if (!url || !/^(http|ws)s?:$/.test(url.protocol) || /[?#@]/.test(url.pathname + url.search + url.hash)) {
+      throw new KeepsightError("invalid_parameter", "the server's URL must be like http://127.0.0.1:8000, with no query");
+    }
+    this.#url = url;
     // Headers and btoa take bytes, written as one character each.
     this.#key = apiKey && String.fromCharCode(...utf8.encode(apiKey));
+    this.#retryMs = 1000 * retrySeconds;
+  }
+
+  /** What `attempt` resolves to. After a 503 it is called again, if `canRetry`. */
+  async retrying(attempt, canRetry = () => true) {
+    let failingSince;
+    while (true) {
+      try {
+        return await attempt();
+      } catch (error) {
+        if (!BUSY.includes(error.code) || !canRetry()) throw error;
+        await this.backOff((failingSince ??= performance.now()), error);
+      }
+    }
+  }
+
+  /** Waits before another try, for delays that double with jitter, or throws `error` if time is up. */
+  async backOff(failingSince, error) {
+    const failingMs = performance.now() - failingSince;
+    if (failingMs >= this.#retryMs) throw error;
+    await sleep(Math.min(100 + failingMs, 2000) * (0.5 + Math.random() / 2));
   }
 
   /** The JSON that a route answers with. */
   async request(method, path) {
     const headers = this.#key ? { Authorization: `Bearer ${this.#key}` } : {};
     const signal = AbortSignal.timeout(TIMEOUT_MS.open);
-    const response = await fetch(this.#url + path, { method, headers, signal, keepalive: true }).catch(() => {
+    const response = await fetch(new URL(`.${path}`, this.#url), { method, headers, signal, keepalive: true }).catch(() => {
       throw this.#silence();
     });
     if (response.status === 204) return null;
@@ -281,16 +327,16 @@ class Server {
   }
 
   stream(path, query = {}) {
-    const url = new URL(this.#url + path, location.href);
+    const url = new URL(`.${path}`, this.#url);
     url.protocol = url.protocol.replace("http", "ws");
-    url.search = new URLSearchParams(Object.entries(query).filter(([, value]) => value !== undefined));
+    url.search = new URLSearchParams(Object.entries(query).filter(([, value]) => value !== undefined)).toString();
     // A browser cannot set headers on a WebSocket, and a URL would put the key in logs.
     const credentials = this.#key ? [`bearer.${base64url(this.#key)}`] : [];
     return new Stream(new WebSocket(url, ["keepsight", ...credentials]), this.#silence());
   }
 
   #silence(more = "") {
-    return new KeepsightError("disconnected", `no answer from the server at ${this.#url}${more}`);
+    return new KeepsightError("disconnected", `no answer from the server at ${this.#url.origin}${more}`);
   }
 }
 
@@ -350,6 +396,8 @@ class Stream {
   }
 }
 
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
 /** A promise whose `listen(resolve, signal)` is told by the signal when to remove its listeners. */
 function firstOf(listen) {
   const settled = new AbortController();
@@ -366,7 +414,7 @@ async function loaded(element) {
   element.preload = "auto";
   // No one event tells of every way in which a video fails to load.
   while (isLoading(element)) {
-    await new Promise((resolve) => setTimeout(resolve, 20));
+    await sleep(20);
     const sourceless = [element.NETWORK_EMPTY, element.NETWORK_NO_SOURCE].includes(element.networkState);
     if (element.error || sourceless) throw unloadable();
   }
@@ -427,6 +475,19 @@ function asFineAs(window, others) {
 function isNews(result, last) {
   if (result.seq !== last?.seq) return !last || result.seq > last.seq;
   return JSON.stringify(result.targets) !== JSON.stringify(last.targets);
+}
+
+/** A frame's message. `images` holds one Blob, or the bytes of one JPEG or of each part. */
+function envelope(header, images) {
+  // Detectors give typed arrays, which JSON would write as objects, and 64-bit class indices.
+  const plain = (_, value) =>
+    ArrayBuffer.isView(value) ? Object.values(value) : typeof value === "bigint" ? Number(value) : value;
+  const json = utf8.encode(JSON.stringify(header, plain));
+  const length = new DataView(new ArrayBuffer(4));
+  length.setUint32(0, json.length, true);
+  const pieces = [MAGIC, new Uint8Array(length.buffer), json, ...images];
+  // A Blob takes a detour through the browser's own process, which is as slow as tracking.
+  return images[0] instanceof Blob ? new Blob(pieces) : concatenated(pieces);
 }
 
 function concatenated(pieces) {
