@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from keepsight import Box, KeepsightError
-from keepsight.media.output.render import VideoWriter
+from keepsight.media.output import VideoWriter
 from keepsight.media.sources import open_source
 from keepsight_service.load import clip as clips
 from keepsight_service.load.clip import Clip, record

@@ -9,7 +9,8 @@ from typing import Protocol
 
 import keepsight
 from keepsight import Box, Detections
-from keepsight.media.base import Frame, Source, TimedFrame
+from keepsight.frames import Frame
+from keepsight.media.base import Source, TimedFrame
 from keepsight_service.cli import terminal
 from keepsight_service.protocol import FrameResult, Header
 from keepsight_service.sessions import Limits, Session, TrackerConfig
@@ -83,7 +84,7 @@ class OnServer:
         stack: ExitStack,
         announce: Callable[[str], None],
     ) -> None:
-        from keepsight_service import client  # not worth its import time in process
+        from keepsight_service import client  # imported late, to keep other runs' start quick
 
         self._config, self._stack, self._announce = config, stack, announce
         self._client = stack.enter_context(client.Client(url, api_key))

@@ -23,7 +23,7 @@ from keepsight_service.load.replay import replay
 from keepsight_service.load.report import Report
 
 _TRIES = 2
-"""A trial that misses its goal as the generator stalls is run again."""
+"""A trial is run again if it missed its goal while the generator itself stalled."""
 
 
 def load(
@@ -57,7 +57,7 @@ def load(
 
 
 def _once(clip: Clip, plan: Plan, stop: threading.Event, as_json: bool, plot: Path | None) -> bool:
-    report = _watch(clip, plan, stop)
+    report = _run_live(clip, plan, stop)
     if as_json:
         print(json.dumps(asdict(report), indent=2))
     else:
@@ -79,7 +79,7 @@ def _search(
         if stop.is_set():
             return False
         for _ in range(_TRIES):
-            trial = _watch(clip, replace(plan, sessions=sessions), stop)
+            trial = _run_live(clip, replace(plan, sessions=sessions), stop)
             if stop.is_set():  # cut short, so it proves nothing
                 return False
             if trial.goal_met or not (trial.generator.stalled_s and trial.generator.bottleneck):
@@ -105,7 +105,7 @@ def _search(
     return capacity > 0
 
 
-def _watch(clip: Clip, plan: Plan, stop: threading.Event) -> Report:
+def _run_live(clip: Clip, plan: Plan, stop: threading.Event) -> Report:
     if not sys.stderr.isatty():
         return asyncio.run(replay(clip, plan, stop))
     with Live(console=terminal.console(stderr=True), transient=True, auto_refresh=False) as live:

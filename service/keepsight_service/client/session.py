@@ -20,9 +20,9 @@ from keepsight_service.protocol import SessionInfo
 logger = logging.getLogger(__name__)
 
 WAIT_S = 0.25
-"""Long waits are made of these, as on Windows Ctrl-C takes effect only between two."""
+"""The longest single wait. On Windows, Ctrl-C takes effect only when a wait ends."""
 POLL_S = 0.002
-"""The wait for one of a read and a reply, when either may come first."""
+"""How often to check, while either the next frame or a reply may come first."""
 LAST_READ_S = 2.0
 """The wait for a read that was under way when its stream ended."""
 
@@ -45,7 +45,7 @@ class BaseSession:
         self._array_depth = 1 if server.is_local else DEFAULT_DEPTH
         # A read and its reader. They are the session's, so they outlive a stream that ends early.
         self._reading: tuple[Read, FrameReader] | None = None
-        self._stalled_reads: set[Read] = set()
+        self._stalled_reads: set[Read] = set()  # held, as asyncio would let a task be collected
 
     @property
     def seq(self) -> int:
@@ -87,6 +87,7 @@ class BaseSession:
             yield from self._end_stream(self._reading[1])
             self._drop_read()
         while conversation.has_room() and not reader.ended:
+            # Whether a result could come during this read, and must not wait for it.
             ahead = conversation.pending > 0 or (reader.depth or self._array_depth) > 1
             read = self._reading[0] if self._reading else reader.read(ahead)
             self._reading = read, reader
@@ -118,7 +119,7 @@ class BaseSession:
         self._conversation.submit(frame, depth > 1 or self._conversation.pending > 0, depth)
 
     def _queue_late_frame(self) -> None:
-        """Queue a frame that has come since its stream ended. An error waits for the next one."""
+        """Queue a frame that was read after its stream ended. An error is left for a new stream."""
         if self._reading:
             read, reader = self._reading
             if read.done() and not (read.cancelled() or read.exception()):

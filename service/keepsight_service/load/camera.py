@@ -27,7 +27,7 @@ class Clock:
 
 
 class Camera:
-    """Sends frame `seq` at `phase + (seq - 1) / fps`; or, at 0 fps, when the last is answered."""
+    """Sends frame `seq` at `phase + (seq - 1) / fps`; at 0 fps, once the previous is answered."""
 
     def __init__(
         self, socket: ClientConnection, tally: Tally, clock: Clock, fps: float, phase: float
@@ -91,7 +91,7 @@ class Camera:
         await self._socket.send(message)
 
     def _must_resend(self, message: Message) -> bool:
-        """A frame whose parts were refused goes again whole, unless others are behind it."""
+        """A frame whose parts were refused is sent again whole, unless a later one has gone."""
         return _refuses_parts(message) and message.seq == self._sent
 
     def _record(self, message: Message) -> None:

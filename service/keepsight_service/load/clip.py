@@ -12,7 +12,8 @@ import numpy as np
 from keepsight import Box, KeepsightError
 from keepsight.evaluation.metrics import Floats, overlaps
 from keepsight.evaluation.sequences import Sequence, annotate, truth_files
-from keepsight.media.base import Frame, Source
+from keepsight.frames import Frame
+from keepsight.media.base import Source
 from keepsight.media.images.stills import Images
 from keepsight.media.sources import open_source
 from keepsight_service.protocol import Envelope, Header, pack
@@ -33,6 +34,7 @@ class Clip:
 
     @property
     def period(self) -> int:
+        """The frames in one lap."""
         return max(2 * (len(self.frames) - 1), 1)
 
     def message(self, seq: int, *, whole: bool = False) -> bytes:

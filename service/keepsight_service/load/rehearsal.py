@@ -16,8 +16,8 @@ from keepsight_service.load.fleet import Fleet
 from keepsight_service.load.plan import Plan
 from keepsight_service.protocol import unpack
 
-# Windows get as much room as a client's `stream` gives them, which is for so many frames' movement.
-_ROOM = DEFAULT_DEPTH - 1
+# Each window is widened for so many frames' movement, as a client's `stream` would widen it.
+_FRAMES_AHEAD = DEFAULT_DEPTH - 1
 
 
 async def rehearse(clip: Clip, plan: Plan) -> Clip:
@@ -35,7 +35,7 @@ async def rehearse(clip: Clip, plan: Plan) -> Clip:
             size = Size(pixels.shape[1], pixels.shape[0])
             at_rest = [window._replace(dx=0, dy=0) for window in windows]
             cuts = plan_parts(
-                WindowRequest(seq - 1 - _ROOM, size, at_rest), seq - 1, seq, shrink=True
+                WindowRequest(seq - 1 - _FRAMES_AHEAD, size, at_rest), seq - 1, seq, shrink=True
             )
             if cuts and size == last_size:
                 message = encode_parts(np.atleast_3d(pixels), "jpeg", cuts, seq=seq)

@@ -13,7 +13,7 @@ from keepsight_service.load.plan import Plan
 from keepsight_service.load.report import TICK_S, Report, Tally
 
 GRACE_S = 2.0
-"""How long after the last frame is due its answer is waited for."""
+"""How long answers are waited for, after the last frame is due."""
 
 _OPENING_AT_ONCE = 8
 
@@ -71,7 +71,7 @@ async def _await_last_answers(
 async def _tick(clock: Clock, tally: Tally, by: float = math.inf) -> None:
     """Sleep until the next tick, or `by`, and record how late the generator woke.
 
-    Each tick is timed from the last, so that a stall between two calls is counted too.
+    Each tick is timed from the one before, so that a stall between two calls counts as lateness.
     """
     wake = max(min(clock.ticked + TICK_S, by), clock.ticked)
     await asyncio.sleep(wake - clock.now())

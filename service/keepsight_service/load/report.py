@@ -18,7 +18,7 @@ STALL_S = 0.1
 """A timer this late means that the generator has stalled."""
 
 _STAGES = ("queue", "decode", "track", "total")
-_ROW = 2 + len(_STAGES)  # numbers kept of a result: its time, its latency and the server's stages
+_ROW = 2 + len(_STAGES)  # the numbers kept for a result: time, latency and each server stage
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class Tally:
         self.first_error = self.first_error or detail
 
     def add_lag(self, seconds: float) -> None:
-        """Record a late timer. A stall counts once for each tick that was due during it."""
+        """Record how late a timer fired. A stall adds a sample for each tick that it covered."""
         missed = range(int(max(seconds, 0) / TICK_S) + 1)
         self.lag_ms.extend(1000 * (seconds - tick * TICK_S) for tick in missed)
         if seconds >= STALL_S:
