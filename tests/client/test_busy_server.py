@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from keepsight_service.client import Client, ServiceError
+from tests.client.drivers import INTERRUPTED
 from tests.client.link import Link
 from tests.support.clips import boxes_of
 from tests.support.programs import wait_until
@@ -41,6 +42,16 @@ def test_a_lasting_refusal_is_raised_in_its_turn(driver_type, link, clip, refuse
         refuse([])
         results += driver.rest(driver.session.stream(frames, depth=depth))
     assert (boxes_of(results), link.streams_opened) == (clip.jpeg_boxes, 1)
+
+
+def test_an_interrupted_retry_loses_nothing(driver_type, server_url, clip, refuse):
+    refuse(itertools.repeat(True))
+    with driver_type(server_url, clip.frames[0], clip.box) as driver:
+        reused = clip.frames[1].copy()
+        assert driver.update(reused, patience=3) is INTERRUPTED
+        reused[:] = 0
+        refuse([])
+        assert boxes_of(driver.rest(driver.session.stream(clip.frames[2:5]))) == clip.boxes[:4]
 
 
 def test_opening_waits_for_room(driver_type, serve, clip):

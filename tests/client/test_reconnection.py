@@ -42,6 +42,12 @@ def test_a_stream_is_unbroken_by_a_restart(server, replace, clip, how):
     assert boxes_of(results) == clip.boxes
 
 
+def test_a_replay_outlasts_503s(server, replace, clip, refuse):
+    refuse([False, True, True, False, False, True] * 4)  # by the second server, in this process
+    with Client(server.url) as client, client.open(clip.jpegs[0], clip.box) as session:
+        assert boxes_of(session.stream(interrupted(clip.jpegs[1:], replace))) == clip.jpeg_boxes
+
+
 def test_shrunk_windows_give_the_boxes_of_an_unbroken_run_after_a_crash(server, replace, clip):
     with Client(server.url, encoding="jpeg") as client:
         unbroken, crashed = (
