@@ -227,7 +227,8 @@ async def everything(clients, scale):
             clients.silent_connections(2000 * scale),
         )
 
-    path = await clients.open("64 targets", 64)
+    while not (path := await clients.open("64 targets", 64)):  # noqa: ASYNC110 (another process)
+        await asyncio.sleep(0.2)  # the server is still full
     await asyncio.gather(
         *each(2, clients.deep_png_session, 8192),
         *each(2, clients.deep_png_session, 2800),  # which the smaller cap has room for

@@ -14,7 +14,6 @@ from collections import Counter
 from contextlib import suppress
 
 import httpx
-import psutil
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed
 
@@ -40,8 +39,9 @@ def soak(options):
     nuisances.prepare()
     cap, redis = CAP_MIB * nuisances.MIB, RedisProcess()
     settings = {"idle_seconds": IDLE_SECONDS, "workers": 2, "max_memory_bytes": cap}
-    with redis, ServerProcess(redis=redis.url, **settings) as server:
-        psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_DATA, (cap, cap))
+    # The kernel enforces the cap too, as `ulimit -d` would, so that going over it is an error.
+    prelude = f"import resource; resource.setrlimit(resource.RLIMIT_DATA, ({cap}, {cap}))"
+    with redis, ServerProcess(prelude=prelude, redis=redis.url, **settings) as server:
         traffic = Traffic(server, redis)
         memory = asyncio.run(traffic.run(seconds=options.pick(600, 60)))
         internal_errors = metric(server.url, "keepsight_errors_total", code="internal_error")

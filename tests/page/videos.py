@@ -58,8 +58,8 @@ def write_video(
     with av.open(path, "w", options=container) as file:
         options = {"g": "10", "keyint_min": "10", "sc_threshold": "0"}
         stream = file.add_stream(codec, fps, options=options, bit_rate=20_000 * fps)
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.codec_context.time_base = Fraction(1, 1000 if times else fps)
+        stream.cctx.height, stream.cctx.width = pictures[0].shape[:2]
+        stream.cctx.time_base = Fraction(1, 1000 if times else fps)
         if prepare:
             prepare(stream)
         packets = []

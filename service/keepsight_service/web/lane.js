@@ -79,7 +79,8 @@ export class Lane {
    */
   async #rebuild(frame, due, { source, apiKey, signal, onProgress }) {
     this.disconnect();
-    const options = { tracker: this.tracker, preset: this.preset, apiKey };
+    // The page retries by itself, so that it can say why it waits.
+    const options = { tracker: this.tracker, preset: this.preset, apiKey, retrySeconds: 0 };
     const targets = due.map((target) => ({ ...target, start: target.row.anchor }));
     for (const number of framesToReplay(targets, frame.number, source.live)) {
       const starting = targets.filter(({ start }) => start.number === number);
