@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from keepsight import catalog
 from keepsight.evaluation import sequences
 from keepsight.evaluation.metrics import Floats, overlaps
-from keepsight.evaluation.truth import Boxes
+from keepsight.formats.columns import Boxes
 from keepsight.geometry import Size, checked_box
 from keepsight.longterm.confidence import INPUTS, HeldEvidence
 from keepsight.longterm.evidence import Evidence

@@ -14,7 +14,8 @@ from numpy.random import Generator
 
 from keepsight.errors import KeepsightError
 from keepsight.evaluation.sequences import Sequence, find_sequences, kept_out, truth_files
-from keepsight.evaluation.truth import Boxes, read_truth
+from keepsight.formats.columns import Boxes
+from keepsight.formats.trajectories import read_truth
 from keepsight.pose import Pose
 from training.shots import Image, Shot, Track, pose_of
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from keepsight.evaluation.trials import occlude, plan_exit, splice
-from keepsight.evaluation.truth import Boxes
+from keepsight.formats.columns import Boxes
 from training.shots import Image
 
 UPSIDE_DOWN_SHARE = 0.6  # of clips. The network has not seen those, and so is as unsure as in use

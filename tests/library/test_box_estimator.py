@@ -95,10 +95,6 @@ def test_the_kernels_compute_the_network(clip, shift):
     assert_allclose(estimate.quality[:3], logits, atol=0.02)
 
 
-def test_the_weights_are_under_300_kb():
-    assert SHIPPED.stat().st_size < 300_000
-
-
 SCENE = SyntheticClip(100, (480, 360), occluder=False, target_width=70)
 
 

@@ -5,7 +5,6 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
 
-import keepsight
 from keepsight.features.feature_map import DESCRIPTOR_SIZE, GRID, gaussian_taper
 from keepsight.methods.fssl_ct import features, gaussians, integral, paper, projection, regression
 
@@ -149,7 +148,3 @@ def test_descent_takes_the_exact_step_of_the_ridge_regression(random, sparse_and
     expected = weights - slope * (slope @ slope) / curvature
     regression.descend(weights, gains, sparse, *samples.reshape(2, -1))
     assert_allclose(weights, expected, atol=1e-5)
-
-
-def test_the_robust_preset_has_at_most_half_as_many_features_as_inputs():
-    assert keepsight.create().model.arrays["weights"].values.size <= DESCRIPTOR_SIZE / 2

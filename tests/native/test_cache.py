@@ -44,7 +44,7 @@ def test_an_entry_that_a_function_makes_is_refused_as_its_name_is_not_its_own(to
 )
 def test_an_edit_to_a_constant_of_a_callee_in_a_new_package_is_noticed(toy, statement, step):
     toy.write("paper.py", f"\n    {statement}" + ANSWER.format(f"{step}()"))
-    toy.write("new/steps.py", "from toy.tunables import STEP\nstep = lean(lambda: STEP)")
+    toy.write("new/steps.py", "from toy.tunables import STEP\nstep = kernel(lambda: STEP)")
     for value in (1, 2):
         toy.write("tunables.py", f"STEP = {value}")
         assert toy.load("paper").answer(0) == value

@@ -5,11 +5,12 @@ The cache's `load_overload` and `save_overload` are tested in test_cache.py.
 
 import re
 
+import numba
 import numpy as np
 import pytest
-from numba.core.errors import NumbaError
+from numba.core.runtime import _nrt_python, rtsys
 
-from keepsight.native.jit import inlined, kernel, lean
+from keepsight.native.jit import inlined, kernel
 
 CALLS = """
     @kernel
@@ -71,11 +72,51 @@ def test_a_kernel_is_compiled_once_whatever_constants_it_is_given():
     assert [str(kind) for (kind,) in double.signatures] == ["int64"]
 
 
-@pytest.mark.parametrize("decorator", [lean, inlined])
-def test_a_lean_kernel_has_no_reference_counting_so_it_cannot_make_arrays(decorator):
-    total = decorator(lambda n: np.ones(n).sum())
-    with pytest.raises((NumbaError, RuntimeError), match="NRT"):
-        kernel(lambda: total(3))()
+def test_a_kernel_that_only_borrows_arrays_counts_no_references():
+    first_row = kernel(lambda values: values[0])
+    corner = kernel(lambda values: values[0][0])
+    assert kernel(lambda values: first_row(values)[0] + corner(values))(np.ones((2, 2))) == 2
+    assert "NRT_incref" in str(module_of(first_row))
+    assert "NRT_incref" not in str(module_of(corner))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda values: np.ones(3)[0],
+        lambda values: values.copy()[0],
+        lambda values: (values + values)[0],
+        lambda values: (-values)[0],
+        lambda values: doubled_in_a_tuple(values)[1][0],
+    ],
+)
+def test_every_array_that_a_kernel_makes_is_freed(use):
+    inner = kernel(use)
+    outer, values = kernel(lambda values: inner(values)), np.ones(3)
+    outer(values)
+    _nrt_python.memsys_enable_stats()
+    before = rtsys.get_allocation_stats()
+    outer(values)
+    after = rtsys.get_allocation_stats()
+    _nrt_python.memsys_disable_stats()
+    assert after.alloc - before.alloc == after.free - before.free > 1
+
+
+@kernel
+def doubled_in_a_tuple(values):
+    return 1.0, 2 * values
+
+
+def test_numbas_own_functions_are_left_to_the_entry_only_within_kernels():
+    def padded(n):
+        return np.zeros(max(n, 2), np.int16).size
+
+    inner = kernel(padded)
+    assert kernel(lambda n: inner(n))(1) == 2
+    (compiled,) = inner.overloads.values()
+    (zeros,) = {each for each in compiled.library._linking_libraries if "zeros" in each.name}
+    assert type(zeros) is type(compiled.library)
+    assert numba.njit(padded)(3) == 3
 
 
 def test_an_inlined_kernel_is_marked_so_and_has_no_wrappers():

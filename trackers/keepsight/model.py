@@ -36,14 +36,11 @@ class StateArrays(dict[str, StoredArray]):
         return self[name].values
 
 
-Store = StateArrays
-
-
 class Model(ABC):
     """A target's appearance, and the way to follow it."""
 
     def __init__(self) -> None:
-        self.store = self.arrays = StateArrays()
+        self.arrays = StateArrays()
 
     @abstractmethod
     def start(self, pixels: Pixels, pose: Pose) -> None:

@@ -17,7 +17,7 @@ from keepsight.boxes.design import (
     SHARPNESS,
 )
 from keepsight.native.arrays import Floats1, Floats2, Floats3
-from keepsight.native.jit import inlined, kernel, lean
+from keepsight.native.jit import inlined, kernel, subroutine
 from keepsight.native.simd import LANES, WIDE, Lanes, broadcast, larger, load, splat, store, total
 
 COUNT = PLACES * PLACES
@@ -61,7 +61,7 @@ def input_map(image: Floats3) -> Floats3:
     return result
 
 
-@kernel
+@subroutine
 def convolve(source: Floats3, weights: Floats1, layer: Packed, ending: int) -> Floats3:
     side = (len(source) - 2) // layer.stride
     result = np.zeros((side + 2, side + 2, layer.outputs), np.float32)
@@ -69,7 +69,7 @@ def convolve(source: Floats3, weights: Floats1, layer: Packed, ending: int) -> F
     return result
 
 
-@lean
+@kernel
 def _convolve(
     source: Floats3, weights: Floats1, layer: Packed, ending: int, result: Floats3
 ) -> None:
@@ -117,7 +117,7 @@ def _finish(
         at += result.shape[2]
 
 
-@lean
+@kernel
 def add_doubled(into: Floats3, smaller: Floats3) -> None:
     """Add a map of half the size, each of its places to four."""
     channels = into.shape[2]

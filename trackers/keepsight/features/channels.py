@@ -10,7 +10,7 @@ import numpy as np
 from numpy import float32
 
 from keepsight.native.arrays import Floats2, Floats3
-from keepsight.native.jit import inlined, kernel, lean
+from keepsight.native.jit import inlined, kernel
 from keepsight.native.simd import LANES, Lanes, larger, load, smaller, splat, store, total
 
 DIRECTIONS = 12
@@ -57,7 +57,7 @@ def _directions(planes: Floats3) -> Floats3:
     return channels
 
 
-@lean
+@kernel
 def _gradients(planes: Floats3, y: int, row: Floats2) -> None:
     """Fill `row` with dx, dy and the threshold for voting, from each sample's steepest plane."""
     above, below = max(y - 1, 0), min(y + 1, planes.shape[1] - 1)

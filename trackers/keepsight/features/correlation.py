@@ -16,7 +16,7 @@ from keepsight.features.feature_map import (
 from keepsight.features.grids import moved, vertex
 from keepsight.features.search_crop import CELLS, in_nodes
 from keepsight.native.arrays import Floats1, Floats2
-from keepsight.native.jit import kernel, lean
+from keepsight.native.jit import kernel, subroutine
 from keepsight.native.simd import LANES, load, splat, total
 from keepsight.native.vectors import dot
 from keepsight.pose import Pose
@@ -31,7 +31,7 @@ class Priors(NamedTuple):
     proximity: float
 
 
-@kernel
+@subroutine
 def correlate(cells: Floats1, rows: int, columns: int, weights: Floats1) -> Floats2:
     """The response at each place where a descriptor fits in rows × columns cells.
 
@@ -55,7 +55,7 @@ def correlate(cells: Floats1, rows: int, columns: int, weights: Floats1) -> Floa
     return response
 
 
-@lean
+@kernel
 def centre_of(feature_map: FeatureMap) -> Pose:
     """The pose that the window was laid around."""
     rows, columns = feature_map.crop.bins.shape
@@ -69,7 +69,7 @@ def distance_penalty(expected: Pose, dx: float, dy: float) -> float:
     return squared / (1 + _FAR * squared)
 
 
-@kernel
+@subroutine
 def scan(feature_map: FeatureMap, weights: Floats1, priors: Priors) -> Floats2:
     """The score of a box at every cell of the window."""
     rows, columns = feature_map.crop.bins.shape[0] // 2, feature_map.crop.bins.shape[1] // 2
@@ -88,7 +88,7 @@ def scan(feature_map: FeatureMap, weights: Floats1, priors: Priors) -> Floats2:
     return scores
 
 
-@lean
+@kernel
 def pop_peak(scores: Floats2, radius: int) -> tuple[int, int]:
     """The row and column of the best score, which is then struck out with its neighbours."""
     rows, columns = scores.shape
@@ -104,7 +104,7 @@ def pop_peak(scores: Floats2, radius: int) -> tuple[int, int]:
     return best_y, best_x
 
 
-@lean
+@kernel
 def pop_place(feature_map: FeatureMap, scores: Floats2) -> Pose:
     """The best place that a scan still has."""
     (rows, columns), (y, x) = scores.shape, pop_peak(scores, 1)
@@ -132,7 +132,7 @@ def refine_peak(
     )
 
 
-@lean
+@kernel
 def _score(
     feature_map: FeatureMap, pose: Pose, weights: Floats1, priors: Priors, cells: Floats1
 ) -> float:

@@ -11,7 +11,7 @@ from keepsight.features.sampling import warp
 from keepsight.features.search_crop import CELLS, SearchCrop, in_nodes, sample_search_crop
 from keepsight.model import StateArrays
 from keepsight.native.arrays import Floats2
-from keepsight.native.jit import kernel, lean, subroutine
+from keepsight.native.jit import kernel, subroutine
 from keepsight.native.simd import LANES, splat, store
 from keepsight.native.structs import Struct
 from keepsight.params import Params
@@ -89,7 +89,7 @@ class FeatureExtractor(Struct):
         return _contrast(crop.posterior, crop, box), _contrast(crop.motion, crop, box), scene
 
 
-@lean
+@kernel
 def _contrast(plane: Floats2, crop: SearchCrop, box: tuple[float, float, float, float]) -> float:
     """The mean inside the box less that around it, of the nodes in the frame."""
     x, y, width, height = box

@@ -10,7 +10,7 @@ from keepsight.features.grids import overlay
 from keepsight.features.sampling import interpolate, within
 from keepsight.features.search_crop import CELLS, SearchCrop, in_nodes
 from keepsight.native.arrays import Floats1, Floats2, Floats3
-from keepsight.native.jit import inlined, kernel, lean
+from keepsight.native.jit import inlined, kernel
 from keepsight.native.simd import LANES, load, splat, store, total
 from keepsight.pose import Pose
 
@@ -31,7 +31,7 @@ class FeatureMap(NamedTuple):
     """An integral image of how likely each node is to be the target, by colour and movement."""
 
 
-@lean
+@kernel
 def sample_cells(
     feature_map: FeatureMap, pose: Pose, shape: tuple[int, int], cells: Floats1
 ) -> None:
@@ -57,7 +57,7 @@ def sample_cells(
             store(cells, (row * columns + column) * LANES, blended)
 
 
-@lean
+@kernel
 def standardise(cells: Floats1, taper: Floats1, length: float) -> None:
     """Remove each channel's mean, weigh each cell by `taper`, and scale to `length`."""
     mean, weight = splat(0.0), float32(0)
@@ -92,14 +92,14 @@ def integrate(plane: Floats2) -> Floats2:
     return integral
 
 
-@lean
+@kernel
 def foreground_contrast(integral: Floats2, x: float, y: float, side: float) -> float:
     """How much more like the target a square of nodes is than the band around it."""
     inside, outer = _box_mean(integral, x, y, side, side), side * (1 + 2 * SURROUND_BAND)
     return inside - SURROUND_WEIGHT * _box_mean(integral, x, y, outer, outer)
 
 
-@lean
+@kernel
 def contrast_grid(integral: Floats2, side: int, step: int, contrasts: Floats2) -> None:
     """Fill `contrasts` with `foreground_contrast` every `step` nodes, to the nearest node.
 
@@ -125,7 +125,7 @@ def _box_sum(integral: Floats2, left: int, top: int, right: int, bottom: int) ->
     return float32(lower - integral[y, other_x] + integral[y, x])
 
 
-@lean
+@kernel
 def foreground_fit(feature_map: FeatureMap, pose: Pose) -> float:
     """Foreground inside the box less that in a band around it; highest at the target's size."""
     x, y, width, height = in_nodes(feature_map.crop, pose)

@@ -5,7 +5,7 @@ from numpy import float32
 from keepsight.features.grids import vertex
 from keepsight.features.sampling import bilinear
 from keepsight.native.arrays import Floats2
-from keepsight.native.jit import kernel, lean
+from keepsight.native.jit import kernel
 from keepsight.native.simd import LANES, larger, load, smaller, splat, total
 
 SHAKE = 7
@@ -51,7 +51,7 @@ def _camera_shift(now: Floats2, before: Floats2) -> tuple[float, float]:
     return x + across, y + down
 
 
-@lean
+@kernel
 def _mismatch(now: Floats2, before: Floats2, left: int, top: int) -> float:
     """Capped differences, so that the target and other movers count for little."""
     rows, columns = now.shape

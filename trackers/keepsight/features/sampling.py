@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from keepsight.features.grids import Affine, overlay
 from keepsight.native.arrays import Floats2, Floats3, Pixels, Words2
-from keepsight.native.jit import inlined, kernel
+from keepsight.native.jit import inlined, kernel, subroutine
 from keepsight.pose import Pose
 
 
@@ -25,13 +25,21 @@ def resample(
     """A rotated rectangle of the pixels as 3 planes × rows × columns, from 0 to 1. Edges repeat.
 
     Interpolation is bilinear. Where a sample spans several pixels its four taps move apart, to
-    half that span, which damps aliasing without more reads. Each row takes three loops, so that
-    the two around the scattered reads vectorise.
+    half that span, which damps aliasing without more reads.
     """
     height, width, _ = pixels.shape
     grid = overlay(region, (rows, columns), extent(pixels, step), (height, width))
     gap_x = max(1, int(region.width / step[0] / columns / 2 + 0.5))
     gap_y = max(1, int(region.height / step[1] / rows / 2 + 0.5))
+    return _resample(pixels, grid, (gap_x, gap_y), rows, columns)
+
+
+@subroutine
+def _resample(
+    pixels: Pixels, grid: Affine, gaps: tuple[int, int], rows: int, columns: int
+) -> Floats3:
+    """Each row takes three loops, so that the two around the scattered reads vectorise."""
+    (height, width, _), (gap_x, gap_y) = pixels.shape, gaps
     planes = np.empty((3, rows, columns), np.float32)
     xs, ys = np.empty((2, columns), np.uint32), np.empty((2, columns), np.uint32)
     taps, blend = np.empty((4, columns), np.uint32), np.empty((2, columns), np.float32)
@@ -123,7 +131,7 @@ def bilinear(
     return upper + (c + (d - c) * right - upper) * down
 
 
-@kernel
+@subroutine
 def warp(plane: Floats2, grid: Affine, outside: float, warped: Floats2) -> None:
     """Fill `warped` with bilinear samples of one plane, and with `outside` beyond its edges."""
     last_row, last_column = float32(plane.shape[0] - 1), float32(plane.shape[1] - 1)

@@ -12,7 +12,7 @@ from keepsight.features import colour
 from keepsight.features.grids import Affine, offset, overlay
 from keepsight.features.sampling import extent, resample
 from keepsight.native.arrays import Floats2, Floats3, Pixels, Words2
-from keepsight.native.jit import kernel, lean
+from keepsight.native.jit import kernel
 from keepsight.pose import Pose
 
 CELLS = 8
@@ -60,7 +60,7 @@ def sample_search_crop(
     )
 
 
-@lean
+@kernel
 def _mark_outside(bins: Words2, grid: Affine, width: int, height: int) -> None:
     """The frame is convex, so each row is marked from its two ends inwards."""
     rows, columns = bins.shape
@@ -75,7 +75,7 @@ def _mark_outside(bins: Words2, grid: Affine, width: int, height: int) -> None:
                 column += step
 
 
-@lean
+@kernel
 def in_nodes(crop: SearchCrop, pose: Pose) -> tuple[float, float, float, float]:
     """A pose's centre and size on the window's grid."""
     (rows, columns), region = crop.bins.shape, crop.region

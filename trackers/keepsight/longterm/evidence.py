@@ -7,7 +7,7 @@ from keepsight.boxes.estimator import BoxEstimate
 from keepsight.longterm.prediction import Prediction
 from keepsight.longterm.templates import Similarity
 from keepsight.native.arrays import Doubles1
-from keepsight.native.jit import kernel, lean
+from keepsight.native.jit import kernel
 from keepsight.target import TargetState
 
 # Beyond these, more makes no difference to the evidence.
@@ -140,12 +140,12 @@ def gather_evidence(
     )
 
 
-@lean
+@kernel
 def _relative(value: float, usual: float) -> float:
     return math.log(min(max(value / usual, RELATIVE_RANGE[0]), RELATIVE_RANGE[1]))
 
 
-@lean
+@kernel
 def strength(relative_score: float, relative_similarity: float) -> float:
     """1 for a match as good as usual by both measures."""
     return min(math.exp((relative_score + relative_similarity) / 2), 1.0)

@@ -9,7 +9,7 @@ from keepsight.features.search_crop import CELLS
 from keepsight.geometry import Size, Window
 from keepsight.model import StateArrays, spread_after
 from keepsight.native.arrays import Doubles1
-from keepsight.native.jit import kernel, lean, subroutine
+from keepsight.native.jit import kernel, subroutine
 from keepsight.native.structs import Struct
 from keepsight.params import Params
 from keepsight.pose import Pose
@@ -52,23 +52,23 @@ class Prediction(NamedTuple):
     window: Window
     """The search window, with room around it for re-detection."""
 
-    @lean
+    @kernel
     def focus(self) -> Pose:
         """The search window. The rest of `window` is read at half its resolution."""
         return self.aim.enlarged(self.cells[1] / CELLS, self.cells[0] / CELLS)
 
-    @lean
+    @kernel
     def core(self) -> Window:
         """The search window without its rim. Even a shrunk part must cover this."""
         return self.focus().enlarged(1 - RIM, 1 - RIM).bounds(self.window)
 
-    @lean
+    @kernel
     def likely(self) -> Pose:
         """The predicted place, at the steady size."""
         (x, y, _, _, angle), (width, height) = self.pose, self.steady_size
         return Pose(x, y, width, height, angle)
 
-    @lean
+    @kernel
     def distance(self, pose: Pose) -> float:
         """From the predicted place to a pose, in boxes."""
         x, y, width, height, _ = self.pose
@@ -138,7 +138,7 @@ class MotionModel(Struct):
             self._candidate[i] = clamp(pose[i] / frame[i % 2], 0.0, 1.0)
         self._candidate[4] = confidence
 
-    @lean
+    @kernel
     def _region(self, target: TargetState, pose: Pose, spread: float, elapsed: int) -> Pose:
         width, height = target.frame
         if target.lost and self._recover:
@@ -149,7 +149,7 @@ class MotionModel(Struct):
         wider = max(columns / CELLS, 1 + least / pose.width)
         return pose.enlarged(wider, max(rows / CELLS, 1 + least / pose.height))
 
-    @lean
+    @kernel
     def _spread(self, target: TargetState, elapsed: int) -> float:
         """The window's scale. It is under 1 only for a known target, with re-detection on."""
         least = SPREADS[0] if self._recover and target.hits > 3 and not target.misses else 1.0
@@ -157,7 +157,7 @@ class MotionModel(Struct):
         return float(min(spread, max(SPREADS[1], spread_after(elapsed))))
 
 
-@lean
+@kernel
 def _cells(pose: Pose, reach: float) -> tuple[int, int]:
     """Rows and columns of a window whose margin, `reach` boxes, is as many pixels each way."""
     tallness = min(max(math.sqrt(pose.height / pose.width), 0.5), 2.0)
@@ -165,7 +165,7 @@ def _cells(pose: Pose, reach: float) -> tuple[int, int]:
     return max(GRID + 2 * int(down), PLACES + 4), max(GRID + 2 * int(across), PLACES + 4)
 
 
-@lean
+@kernel
 def _coasted(target: TargetState, frames: float) -> Pose:
     """Where the target's velocity takes it in some frames, stopping at the frame's edge."""
     (width, height), (x, y, wide, tall, angle) = target.frame, target.pose

@@ -18,7 +18,7 @@ from keepsight.longterm.templates import Templates, as_filter, blend, descriptor
 from keepsight.longterm.verification import Match
 from keepsight.model import StateArrays
 from keepsight.native.arrays import Counts1, Floats2
-from keepsight.native.jit import kernel, lean, portable, subroutine
+from keepsight.native.jit import kernel, portable, subroutine
 from keepsight.native.structs import Struct
 from keepsight.native.vectors import copy, dot
 from keepsight.params import Params
@@ -49,7 +49,7 @@ class Peaks(NamedTuple):
     descriptors: Floats2
     box: Pose
 
-    @lean
+    @kernel
     def get(self, index: int) -> tuple[float, Pose]:
         """One peak's merit and pose."""
         (merit, x, y), (_, _, width, height, angle) = self.places[index], self.box
@@ -174,7 +174,7 @@ class Redetector(Struct):
 portable(Redetector.sweeps)
 
 
-@lean
+@kernel
 def _span(centre: float, reach: float, start: int, length: int, size: float) -> tuple[float, int]:
     """The middle of the stretch to search along one axis, and its cells at half resolution."""
     low = min(max(centre - reach, start), start + length)

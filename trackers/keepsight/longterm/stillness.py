@@ -7,7 +7,7 @@ from keepsight.features.colour import opponent_colours
 from keepsight.features.sampling import resample
 from keepsight.model import StateArrays
 from keepsight.native.arrays import Floats2
-from keepsight.native.jit import kernel, lean, subroutine
+from keepsight.native.jit import kernel, subroutine
 from keepsight.native.structs import Struct
 from keepsight.native.vectors import copy
 from keepsight.pose import Pose
@@ -62,7 +62,7 @@ def _thumbnail_of(views: Views, pose: Pose) -> Floats2:
     return brightness
 
 
-@lean
+@kernel
 def _differ_by_noise(thumbnail: Floats2, now: Floats2) -> bool:
     """Noise differs from node to node, so only a real change correlates between neighbours."""
     mean = square = change = shared = float32(0)

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from keepsight.geometry import Size
-from keepsight.native.jit import lean
+from keepsight.native.jit import kernel
 from keepsight.pose import Pose
 
 LIKELY_EVERY = 3  # one turn in this many searches around the target's last place
@@ -19,7 +19,7 @@ class Tile(NamedTuple):
     across: float
     down: float
 
-    @lean
+    @kernel
     def area(self, margin: float) -> Pose:
         """The rectangle of those centres, widened by `margin` boxes on each side."""
         x, y, width, height, _ = self.box
@@ -28,7 +28,7 @@ class Tile(NamedTuple):
         )
 
 
-@lean
+@kernel
 def tile_around(pose: Pose) -> Tile:
     return Tile(pose, TILE / 2 * pose.width, TILE / 2 * pose.height)
 
@@ -41,7 +41,7 @@ class Sweep(NamedTuple):
     tiles: int
     """How many there are, at all scales together."""
 
-    @lean
+    @kernel
     def tile_of_turn(self, turn: int) -> Tile:
         if not turn % LIKELY_EVERY:
             return tile_around(self.likely)
@@ -54,7 +54,7 @@ class Sweep(NamedTuple):
         return tile_at(size, self.frame, -1 - index)
 
 
-@lean
+@kernel
 def plan_sweep(likely: Pose, frame: Size) -> Sweep:
     tiles = 0
     for scale in SCALES:
@@ -62,7 +62,7 @@ def plan_sweep(likely: Pose, frame: Size) -> Sweep:
     return Sweep(likely, frame, tiles)
 
 
-@lean
+@kernel
 def tile_at(size: Pose, frame: Size, index: int) -> Tile:
     rows, columns = tiling(size, frame)
     across, down = frame.width / columns, frame.height / rows
@@ -70,12 +70,12 @@ def tile_at(size: Pose, frame: Size, index: int) -> Tile:
     return Tile(Pose(x, y, size.width, size.height, 0.0), across / 2, down / 2)
 
 
-@lean
+@kernel
 def tiling(size: Pose, frame: Size) -> tuple[int, int]:
     return math.ceil(frame.height / TILE / size.height), math.ceil(frame.width / TILE / size.width)
 
 
-@lean
+@kernel
 def _count_tiles(size: Pose, frame: Size) -> int:
     rows, columns = tiling(size, frame)
     return rows * columns

@@ -20,7 +20,7 @@ from keepsight.features.grids import vertex
 from keepsight.features.search_crop import in_nodes
 from keepsight.model import StateArrays
 from keepsight.native.arrays import Doubles1, Floats1, Floats2
-from keepsight.native.jit import kernel, lean, subroutine
+from keepsight.native.jit import kernel, subroutine
 from keepsight.native.simd import LANES, load, store
 from keepsight.native.structs import Struct
 from keepsight.native.vectors import copy, dot, mix
@@ -60,12 +60,12 @@ class Similarity(NamedTuple):
     """This and the next are Bhattacharyya coefficients of the colours in the box."""
     first_colours: float
 
-    @lean
+    @kernel
     def rigidity(self) -> float:
         """From 0 to 1: how surely the target has kept its shape."""
         return _ramp(self.recent, *RIGID)
 
-    @lean
+    @kernel
     def trust(self) -> float:
         """From 0 to 1: how far long-term memories may learn from the match."""
         return _ramp(self.trusted, *TRUSTWORTHY)
@@ -142,13 +142,13 @@ class Templates(Struct):
         return Pose(x, y, width, height, angle * (1 - ANGLE_RETURN * doubt))
 
 
-@lean
+@kernel
 def _ramp(value: float, none: float, full: float) -> float:
     """0 at `none`, 1 at `full`, and straight between them."""
     return min(max((value - none) / (full - none), 0.0), 1.0)
 
 
-@lean
+@kernel
 def normalise(cells: Floats1) -> None:
     """Make a descriptor comparable. Foreground is left out: it follows whatever is tracked."""
     for i in range(FOREGROUND, DESCRIPTOR_SIZE, LANES):
@@ -191,7 +191,7 @@ def _without_colours(templates: Floats2) -> Floats2:
     return grey
 
 
-@lean
+@kernel
 def _cosine(unit: Floats1, other: Floats1) -> float:
     return dot(unit, other) / math.sqrt(dot(other, other) + 1e-6)
 

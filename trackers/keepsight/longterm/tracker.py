@@ -17,7 +17,7 @@ from keepsight.longterm.templates import Similarity, Templates
 from keepsight.longterm.verification import Match, Verifier
 from keepsight.model import Model, StateArrays
 from keepsight.native.arrays import Pixels
-from keepsight.native.jit import brief_entry, entry, kernel, lean, subroutine
+from keepsight.native.jit import brief_entry, entry, kernel, subroutine
 from keepsight.native.kept import Kept, keep
 from keepsight.native.structs import Struct
 from keepsight.params import Params
@@ -246,7 +246,7 @@ def _all_of(frame: Part) -> Views:
     return views_of((frame, frame), frame.window)
 
 
-@lean
+@kernel
 def _resemblance(similarity: Similarity) -> float:
     """The mean of the best similarity in shape and the best in colour."""
     shape = max(similarity.recent, similarity.trusted, similarity.first)

@@ -12,7 +12,7 @@ from keepsight.longterm.prediction import Prediction
 from keepsight.longterm.templates import Appearance, Similarity, Templates
 from keepsight.model import StateArrays
 from keepsight.native.arrays import Doubles1, Floats1
-from keepsight.native.jit import kernel, lean
+from keepsight.native.jit import kernel
 from keepsight.native.structs import Struct
 from keepsight.params import Params
 from keepsight.target import TargetState, clamp
@@ -152,7 +152,7 @@ class Verifier(Struct):
             stranger,
         )
 
-    @lean
+    @kernel
     def accepts(self, match: Match) -> bool:
         """The longer a target is gone, the more it takes. With `hold_below` at 0 any match does."""
         absence, bar = match.absence, self._hold_below
@@ -160,12 +160,12 @@ class Verifier(Struct):
         raised *= KEEPING if match.evidence.unbroken else 1.0
         return not bar or match.confidence >= bar + raised
 
-    @lean
+    @kernel
     def is_doubtful(self, confidence: float) -> bool:
         """Whether a box is more likely off its target than on it."""
         return self._hold_below > 0 and confidence < LIKELY
 
-    @lean
+    @kernel
     def prefers(self, other: Match, match: Match) -> bool:
         """A candidate that has stopped gaining gives way, so that others get their turn."""
         if match.evidence.unbroken:
@@ -173,11 +173,11 @@ class Verifier(Struct):
         stale = match.confidence <= match.evidence.previous and not self.accepts(match)
         return other.confidence > match.confidence * (STALE_SHARE if stale else 1.0)
 
-    @lean
+    @kernel
     def is_steady(self, match: Match, target: TargetState) -> bool:
         return min(match.confidence, target.confidence) > STEADY
 
-    @lean
+    @kernel
     def confirm(self, match: Match) -> bool:
         """Note an accepted match; returns whether to learn from it.
 
@@ -191,11 +191,11 @@ class Verifier(Struct):
         in_view = match.evidence.inside > CLEAR_SHARE
         return in_view and not remaining and not self.is_doubtful(match.confidence)
 
-    @lean
+    @kernel
     def held_confidence(self, best: Match, target: TargetState) -> float:
         return min(classify(self._while_held, held_evidence(best, target)), MOST_WHILE_HELD)
 
-    @lean
+    @kernel
     def learn(self, match: Match, hits: int) -> None:
         usual, evidence, rate = self._usual, match.evidence, max(USUAL_RATE, 1 / (hits + 1))
         usual.last_strength[0] = _strength(evidence)
@@ -205,7 +205,7 @@ class Verifier(Struct):
             usual.cues[i] += max(USUAL_RATE, 1 / hits) * (new - usual.cues[i])
 
 
-@lean
+@kernel
 def held_evidence(best: Match, target: TargetState) -> HeldEvidence:
     overlap, inside = (
         best.estimate.pose.overlap(target.pose),
@@ -214,6 +214,6 @@ def held_evidence(best: Match, target: TargetState) -> HeldEvidence:
     return HeldEvidence(best.evidence.absence, 1.0 * target.lost, inside, overlap, best.confidence)
 
 
-@lean
+@kernel
 def _strength(evidence: Evidence) -> float:
     return strength(evidence.relative_score, evidence.relative_similarity)

@@ -9,13 +9,13 @@ from typing import Any, TypeVar, cast
 import llvmlite.binding as llvm
 import numba
 from numba import config, types
-from numba.core import cgutils
+from numba.core import cgutils, target_extension
 from numba.core.registry import CPUDispatcher
 
 from keepsight.native.annotations import fits, signature_of
 from keepsight.native.cache import KernelCache
 from keepsight.native.calls import indirect_function
-from keepsight.native.pipelines import EntryCompiler, InnerCompiler
+from keepsight.native.pipelines import EntryCompiler, InnerCompiler, KernelTarget
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -34,14 +34,9 @@ def kernel(function: Function) -> Function:
     return _inner(function)
 
 
-def lean(function: Function) -> Function:
-    """A kernel that neither makes nor returns arrays, so it can skip numba's reference counting."""
-    return _inner(function, _nrt=False)
-
-
 def inlined(function: Function) -> Function:
-    """A lean step of an inner loop, which must cost no call."""
-    return _inner(function, _nrt=False, forceinline=True)
+    """A step of an inner loop. It is always merged into the loop, which can then be vectorised."""
+    return _inner(function, forceinline=True)
 
 
 def portable(*functions: Callable[..., object]) -> None:
@@ -62,7 +57,7 @@ def brief_entry(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    """An entry for kernels: it is built once, however many of them call it."""
+    """A kernel that is compiled once, for its annotated types, however many kernels call it."""
     return _outer(function, no_cpython_wrapper=True)
 
 
@@ -167,6 +162,18 @@ def _dispatcher(function: Callable[..., object], options: dict[str, bool]) -> _E
 
 
 def _inner(function: Function, **options: bool) -> Function:
-    dispatcher: Any = numba.njit(**_OPTIONS | options, pipeline_class=InnerCompiler)(function)
-    dispatcher.__class__ = _Kernel
-    return cast(Function, dispatcher)
+    return cast(Function, _inner_jit(**_OPTIONS | options)(function))
+
+
+def _inner_jit(**options: object) -> Callable[[Callable[..., object]], _Kernel]:
+    def decorate(function: Callable[..., object]) -> _Kernel:
+        dispatcher: _Kernel = numba.jit(**options, pipeline_class=InnerCompiler)(function)
+        dispatcher.__class__ = _Kernel
+        return dispatcher
+
+    return decorate
+
+
+# numba would give `np.empty`, `min` and the like machine code for each set of types, all unused.
+target_extension.jit_registry[KernelTarget] = _inner_jit
+target_extension.dispatcher_registry[KernelTarget] = CPUDispatcher

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from keepsight.native.arrays import RandomState
-from keepsight.native.jit import lean
+from keepsight.native.jit import kernel
 
 
-@lean
+@kernel
 def uniform(state: RandomState) -> float:
     """In [0, 1)."""
     state[0] += np.uint64(0x9E3779B97F4A7C15)
@@ -18,7 +18,7 @@ def uniform(state: RandomState) -> float:
     return float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
 
 
-@lean
+@kernel
 def normal_pair(state: RandomState) -> tuple[float, float]:
     """Two independent standard normals, by Marsaglia's polar method."""
     while True:

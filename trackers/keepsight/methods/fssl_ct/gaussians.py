@@ -9,7 +9,7 @@ import numpy as np
 from numpy import float32
 
 from keepsight.native.arrays import Floats1, Floats2
-from keepsight.native.jit import inlined, kernel
+from keepsight.native.jit import inlined, kernel, subroutine
 
 MEAN, VARIANCE = 0, 1
 _TINY = float32(1e-8)
@@ -33,7 +33,7 @@ class Selection(NamedTuple):
     fine_share: float
 
 
-@kernel
+@subroutine
 def bhattacharyya(first: Floats2, second: Floats2) -> Floats1:
     """Equation 8: the Bhattacharyya coefficient of each pair of Gaussians."""
     result = np.empty(first.shape[1], np.float32)
@@ -54,7 +54,7 @@ def _decay(x: float32) -> float32:
     return (root * root) * (root * root)
 
 
-@kernel
+@subroutine
 def update(model: Classes, seen: Classes, learning: Learning, first: bool) -> float:
     """Section 2.2; returns the share of the target's features that were steady enough to learn."""
     adaptive, threshold, target_memory, background_memory = learning
@@ -82,7 +82,7 @@ def adapt(model: Floats2, seen: Floats2, adaptive: bool, memory: float, threshol
     return float(moved / len(overlap))
 
 
-@kernel
+@subroutine
 def select(overlap: Floats1, share: float, weighted: bool) -> Floats1:
     """Section 2.3: a weight for the `share` of features whose classes overlap least, else 0."""
     wanted, low, high = round(share * len(overlap)), float32(0), float32(1.001)

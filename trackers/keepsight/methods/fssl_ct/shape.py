@@ -15,7 +15,7 @@ from keepsight.features.feature_map import (
 from keepsight.features.grids import angle_gain, vertex
 from keepsight.longterm.templates import blend, normalise
 from keepsight.native.arrays import Floats1, Floats2
-from keepsight.native.jit import kernel, lean
+from keepsight.native.jit import kernel
 from keepsight.native.vectors import dot
 from keepsight.pose import Pose
 
@@ -50,8 +50,8 @@ def reshape(
             continue
         less = _merit(feature_map, _changed(pose, axis, -_PROBE), weights, wanted, cells)
         more = _merit(feature_map, _changed(pose, axis, _PROBE), weights, wanted, cells)
-        lean = _GROWTH * _PROBE * (axis == 0)
-        step = _PROBE * vertex(less - lean, here, more + lean)
+        bias = _GROWTH * _PROBE * (axis == 0)
+        step = _PROBE * vertex(less - bias, here, more + bias)
         step -= min(max(step, -_DEAD_ZONE), _DEAD_ZONE)
         reshaped = _changed(reshaped, axis, step * rate * boldness)
     return reshaped
@@ -65,7 +65,7 @@ def _changed(pose: Pose, axis: int, step: float) -> Pose:
     return Pose(x, y, width * math.exp(step), height * math.exp(-step if axis else step), angle)
 
 
-@lean
+@kernel
 def _merit(
     feature_map: FeatureMap, pose: Pose, weights: Floats1, wanted: Floats1, cells: Floats1
 ) -> float:

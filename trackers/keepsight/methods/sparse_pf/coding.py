@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32
 
 from keepsight.native.arrays import Floats1, Floats2, Ints1
-from keepsight.native.jit import inlined, kernel, lean
+from keepsight.native.jit import inlined, kernel, subroutine
 from keepsight.native.simd import LANES, Lanes, larger, load, smaller, splat, store, total
 
 PATCH = 1024
@@ -39,7 +39,7 @@ class Coder(NamedTuple):
     coding: Coding
 
 
-@kernel
+@subroutine
 def make_coder(templates: Floats2, coding: Coding) -> Coder:
     count, k = len(templates), coding.neighbours
     gram = np.empty((count, count), np.float32)
@@ -50,7 +50,7 @@ def make_coder(templates: Floats2, coding: Coding) -> Coder:
     return Coder(templates, gram, dots, np.zeros(k, np.int32), code, system, cleaned, coding)
 
 
-@lean
+@subroutine
 def represent(patch: Floats1, coder: Coder, best: float) -> float:
     """Alternate the two stages from e = 0; returns the distance of equation 12.
 
@@ -70,7 +70,7 @@ def represent(patch: Floats1, coder: Coder, best: float) -> float:
     return distance
 
 
-@lean
+@kernel
 def project(patch: Floats1, templates: Floats2, dots: Floats1) -> float32:
     """Fill `dots` with the patch's product with each template; returns its squared length.
 
@@ -93,7 +93,7 @@ def project(patch: Floats1, templates: Floats2, dots: Floats1) -> float32:
     return float32(total(even + odd))
 
 
-@lean
+@kernel
 def code_locally(
     dots: Floats1, length: float32, gram: Floats2, nearest: Ints1, code: Floats1, system: Floats2
 ) -> None:
@@ -133,7 +133,7 @@ def code_locally(
         code[i] = system[i, LANES - 1] / summed
 
 
-@lean
+@kernel
 def shrink(
     patch: Floats1,
     templates: Floats2,

@@ -10,7 +10,7 @@ import numpy as np
 
 from keepsight.features.grids import angle_gain, moved
 from keepsight.native.arrays import Floats1, Floats2, RandomState
-from keepsight.native.jit import brief_entry, kernel
+from keepsight.native.jit import brief_entry, kernel, subroutine
 from keepsight.native.rng import normal_pair, uniform
 from keepsight.pose import Pose
 
@@ -43,7 +43,7 @@ def stride(motion: Motion, pose: Pose) -> float:
     return max(motion.position_sigma, motion.least_step / math.sqrt(pose.width * pose.height))
 
 
-@kernel
+@subroutine
 def scatter(
     particles: Floats2, last: Pose, motion: Motion, spread: float, stage: int, rng: RandomState
 ) -> None:
@@ -61,7 +61,7 @@ def scatter(
         particles[i, ANGLE] += normal_pair(rng)[0] * turn
 
 
-@kernel
+@subroutine
 def resample(particles: Floats2, distances: Floats1, sharpness: float, rng: RandomState) -> None:
     """Draw particles in proportion to the likelihood of equation 11. The likeliest comes first."""
     count, best = len(particles), 0

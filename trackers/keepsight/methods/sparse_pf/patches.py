@@ -10,7 +10,7 @@ from keepsight.features.grids import overlay
 from keepsight.features.sampling import bilinear, byte, resample, within
 from keepsight.methods.sparse_pf.coding import PATCH, RMS
 from keepsight.native.arrays import Floats1, Floats2, Pixels, Words1
-from keepsight.native.jit import inlined, kernel, lean
+from keepsight.native.jit import inlined, kernel, subroutine
 from keepsight.pose import Pose
 
 _SIDE = 32
@@ -29,7 +29,7 @@ class GreyWindow(NamedTuple):
     blend: Floats2
 
 
-@kernel
+@subroutine
 def grey_window(pixels: Pixels, region: Pose, target: Pose) -> GreyWindow:
     rows, columns = _samples(region.height, target.height), _samples(region.width, target.width)
     planes = resample(pixels, (1.0, 1.0), region, rows, columns).reshape(3, -1)
@@ -51,7 +51,7 @@ def _samples(span: float, target_span: float) -> int:
     return min(int(span * min(_DENSITY / target_span, 1.0)) + 2, _MOST_SAMPLES)
 
 
-@lean
+@subroutine
 def warp_patch(window: GreyWindow, pose: Pose, patch: Floats1) -> None:
     """Fill `patch`, with mean 0. It takes separate loops so that all but the reads vectorise."""
     region, (rows, columns), quads, taps, blend = window

@@ -37,7 +37,7 @@ from keepsight.methods.sparse_pf.state import State, allocate_state
 from keepsight.methods.sparse_pf.templates import renew
 from keepsight.model import StateArrays
 from keepsight.native.arrays import Floats1, Floats2
-from keepsight.native.jit import kernel, lean, subroutine
+from keepsight.native.jit import kernel, subroutine
 from keepsight.native.rng import uniform
 from keepsight.native.vectors import dot, mix
 from keepsight.pose import Pose
@@ -149,13 +149,13 @@ def _propose(
             particles[i, ACROSS], particles[i, DOWN] = across, down
 
 
-@lean
+@kernel
 def _read_patch(feature_map: FeatureMap, pose: Pose, patch: Floats1) -> None:
     sample_cells(feature_map, pose.enlarged(_CONTEXT, _CONTEXT), (CELLS, CELLS), patch)
     standardise(patch, _TAPER, RMS * math.sqrt(PATCH))
 
 
-@lean
+@kernel
 def _unlike(patch: Floats1, coder: Coder, backgrounds: Backgrounds, dots: Floats1) -> float:
     """How much more a patch, just coded, is like the background than like the slow mean."""
     project(patch, backgrounds.templates, dots)
@@ -165,7 +165,7 @@ def _unlike(patch: Floats1, coder: Coder, backgrounds: Backgrounds, dots: Floats
     return _BACKGROUND * backgrounds.weight * nearest - _ANCHOR * float(coder.dots[_SLOW])
 
 
-@lean
+@kernel
 def _unlikely(feature_map: FeatureMap, centre: Pose, pose: Pose, proximity: float) -> float:
     """What speaks against a pose, apart from its patch."""
     x, y, _, _ = in_nodes(feature_map.crop, pose)

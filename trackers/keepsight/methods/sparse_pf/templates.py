@@ -7,7 +7,7 @@ import numpy as np
 
 from keepsight.methods.sparse_pf.coding import PATCH, Coder, represent
 from keepsight.native.arrays import Floats1
-from keepsight.native.jit import kernel
+from keepsight.native.jit import kernel, subroutine
 from keepsight.native.vectors import dot, mix
 
 _HEAVIEST = 0.3
@@ -19,7 +19,7 @@ class Renewal(NamedTuple):
     occlusion_share: float
 
 
-@kernel
+@subroutine
 def renew(patch: Floats1, coder: Coder, weights: Floats1, renewal: Renewal, fixed: int) -> float:
     """Learn a result, unless it is occluded; returns the share of it that is in error.
 
