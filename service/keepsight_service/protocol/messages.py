@@ -9,10 +9,10 @@ from pydantic import Field, FiniteFloat, PlainSerializer, TypeAdapter
 
 from keepsight import Box, ScaledWindow, Status, Window
 from keepsight.detections import MAX_LABEL_LENGTH
-from keepsight.windows.lateness import MAX_LATENESS
+from keepsight.windows.lateness import MAX_FRAMES_AHEAD
 from keepsight_service.protocol.envelope import Seq, Tag, TargetId, Timestamp
 
-RESULTS_KEPT = MAX_LATENESS
+RESULTS_KEPT = MAX_FRAMES_AHEAD
 """How many results a session keeps for a client that reconnects.
 
 So it is also how many frames a client may send ahead, which is as late as their parts may be.

@@ -24,7 +24,7 @@ from keepsight.native.vectors import copy, dot
 from keepsight.params import Params
 from keepsight.pose import Pose
 from keepsight.target import MAX_COUNT, TargetState
-from keepsight.windows.lateness import MAX_LATENESS
+from keepsight.windows.lateness import MAX_FRAMES_AHEAD
 from keepsight.windows.views import RIM, Views
 
 DOUBT = 0.75  # under this confidence, the window is searched for a better match
@@ -114,7 +114,7 @@ class Redetector(Struct):
         """
         now, likely = int(np.int64(self._turn[0])), prediction.likely()
         sweep = plan_sweep(likely, target.frame)
-        for turn in range(now, max(now - MAX_LATENESS, -1), -1):
+        for turn in range(now, max(now - MAX_FRAMES_AHEAD, -1), -1):
             tile = sweep.tile_of_turn(turn)
             if window.covers(target.window(tile.area(0.0).enlarged(1 - RIM, 1 - RIM))):
                 return tile, True

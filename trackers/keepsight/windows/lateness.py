@@ -11,8 +11,8 @@ from keepsight.pose import Pose
 from keepsight.target import TargetState
 from keepsight.windows.views import Views
 
-MAX_LATENESS = 16
-"""Frames by which a part may lag the result that asked for it."""
+MAX_FRAMES_AHEAD = 16
+"""The most frames between a result and the frame that is cut by its windows."""
 
 
 class Search(NamedTuple):
