@@ -46,10 +46,10 @@ def test_low_contrast_grey(name):
 @pytest.mark.parametrize(
     ("name", "preset", "targets", "floor"),
     [
-        ("fssl-ct", "robust", None, 0.65),
-        ("sparse-pf", "robust", None, 0.60),
-        ("fssl-ct", "paper", FSSL_CT_PAPER, 0.47),
-        ("sparse-pf", "paper", SPARSE_PF_PAPER, 0.47),
+        ("fssl-ct", "robust", None, 0.68),
+        ("sparse-pf", "robust", None, 0.68),
+        ("fssl-ct", "paper", FSSL_CT_PAPER, 0.52),
+        ("sparse-pf", "paper", SPARSE_PF_PAPER, 0.54),
     ],
 )
 def test_real_sequences(sequences, name, preset, targets, floor):
