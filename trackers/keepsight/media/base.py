@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from keepsight.frames import Frame as Frame
+from keepsight.frames import Frame
 
 
 class TimedFrame(NamedTuple):
