@@ -17,7 +17,7 @@ from playwright.sync_api import sync_playwright
 from benchmarks.harness import box_text, decode, timed
 from benchmarks.service.servers import STREAM_DEPTH, exchange, keepsight_command, open_socket
 from keepsight import MultiTracker
-from keepsight.media.output.render import VideoWriter
+from keepsight.media.output import VideoWriter
 from keepsight_service.client import AsyncClient, Client, Frame
 from keepsight_service.protocol import Header, pack, parse_message
 from tests.support.programs import require_program

@@ -57,6 +57,17 @@ def test_frames_lost_with_a_part_of_the_container_keep_their_numbers(tmp_path, n
     assert open_source(path).count() == len(frames) == 50
 
 
+def test_frames_lost_with_a_block_of_a_wmv_keep_their_numbers(tmp_path):
+    path = encode(tmp_path / "a.wmv", 80, "wmv2", container={"packet_size": "400"})
+    with av.open(path) as container:
+        place = [packet.pos for packet in container.demux(video=0)][40]
+    data = path.read_bytes()
+    path.write_bytes(data[:place] + bytes(800) + data[place + 800 :])
+    frames = list(open_source(path).frames())
+    assert any(frame.damaged for frame in frames)
+    assert [(each.number, round(each.time * 25)) for each in frames] == [(n, n) for n in range(80)]
+
+
 def test_damage_that_cannot_be_passed_is_not_taken_for_the_end(tmp_path):
     path = encode(tmp_path / "a.webm", 50, "vp8")  # all in one cluster
     with av.open(path) as container:

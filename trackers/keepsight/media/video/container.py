@@ -31,7 +31,8 @@ class Container:
     def __init__(self, location: inputs.Location, opened: inputs.Input, video: VideoStream) -> None:
         self.file, self.video = opened.file, video
         self._location, self._stream = location, opened.stream
-        self._damage = DamageMonitor(opened, video)
+        path = location if isinstance(location, Path) and not opened.stream else None
+        self._damage = DamageMonitor(opened, video, path)
 
     @property
     def damages(self) -> int:
@@ -74,10 +75,7 @@ class Container:
     @property
     def is_truncated(self) -> bool:
         """Whether the packets, once all are read, ended before the video did."""
-        if self._stream:
-            return self._damage.is_end_missing(self._stream.received, None)
-        path = self._location if isinstance(self._location, Path) else None
-        return self._damage.is_end_missing(self._size, path)
+        return self._damage.is_end_missing(self._stream.received if self._stream else self._size)
 
     @property
     def _size(self) -> int:

@@ -27,6 +27,8 @@ _MP4_BOX = struct.Struct(">I4s")
 _MATROSKA_SIZE = re.compile(rb"\x1a\x45\xdf\xa3.{,64}?\x18\x53\x80\x67([^\0].{7})", re.DOTALL)
 _FLV_SIZE = re.compile(rb"FLV.*?\x08filesize\0(.{8})", re.DOTALL)
 _WMV_SIZE = re.compile(rb"\x30\x26\xb2\x75.*?\xa1\xdc\xab\x8c.{36}(.{8})", re.DOTALL)
+_WMV_BLOCK_SIZE = re.compile(_WMV_SIZE.pattern + rb".{44}(.{4})", re.DOTALL)
+_WMV_BLOCK_START = b"\x82\0\0"
 
 
 class DamageMonitor:
@@ -36,9 +38,13 @@ class DamageMonitor:
         count: How many places so far may have lost packets.
     """
 
-    def __init__(self, opened: Input, video: VideoStream) -> None:
+    def __init__(self, opened: Input, video: VideoStream, path: Path | None) -> None:
+        """`path` is the file, if it is on disk."""
         self.count = 0
         self._file, self._head, self._video = opened.file, opened.head, video
+        self._path = path
+        found = _WMV_BLOCK_SIZE.match(opened.head)
+        self._wmv_block_size = int.from_bytes(found[2], "little") if found else 0
         # An `mvex` box before the first frames announces that fragments follow.
         announced = b"mvex" in opened.head.partition(b"mdat")[0]
         self._fragmented = self._file.format.name == MP4 and (announced or not video.frames)
@@ -63,21 +69,16 @@ class DamageMonitor:
             self._entries += packet.is_keyframe
             self._last, self._skipped = packet, 0
 
-    def is_end_missing(self, size: int, path: Path | None) -> bool:
-        """Whether the packets ended before the video did.
-
-        Args:
-            size: The file's, or 0 if unknown.
-            path: The file, if it is on disk.
-        """
+    def is_end_missing(self, size: int) -> bool:
+        """Whether the packets ended before the video did. `size` is the file's, or 0 if unknown."""
         if self._last and self._last.is_corrupt:
             return True
         indexed = (entry for track in self._file.streams for entry in track.index_entries)
         indexed_size = max((entry.pos + entry.size for entry in indexed), default=0)
         if 0 < size < max(indexed_size, _stated_size(self._head)):
             return True
-        if self._fragmented and path:
-            return _has_unread_fragment(path, self._read_to)
+        if self._fragmented and self._path:
+            return _has_unread_fragment(self._path, self._read_to)
         # An intact file may end in an index, and a recording that was stopped in half a packet.
         index = len(self._file.streams) * (_INDEX_BYTES + _ENTRY_BYTES * self._entries)
         unexplained = size - self._read_to - index
@@ -106,6 +107,9 @@ class DamageMonitor:
             self._reached = max(self._reached, end)
 
     def _follows_a_loss(self, packet: "av.Packet[Any]") -> bool:
+        if self._wmv_block_size and self._path and self._last:
+            blocks = range(self._last.pos or 0, packet.pos or 0, self._wmv_block_size)
+            return _has_broken_wmv_block(self._path, blocks)
         if not self._fragmented:
             return self._skipped > _PACKET_HEADER_BYTES
         # Each fragment opens with an index of its packets, which may be long, but leaves no gap
@@ -132,6 +136,16 @@ def _has_unread_fragment(path: Path, read_to: int) -> bool:
                 return any(block.strip(b"\0") for block in iter(lambda: file.read(1 << 16), b""))
             position = file.seek(position + size)
         return position > max(file.seek(0, os.SEEK_END), read_to)
+
+
+def _has_broken_wmv_block(path: Path, offsets: range) -> bool:
+    """A WMV's packets lie in blocks of one size, and FFmpeg skips a block that starts wrongly."""
+    with path.open("rb", buffering=0) as file:
+        starts = []
+        for offset in offsets:
+            file.seek(offset)
+            starts.append(file.read(len(_WMV_BLOCK_START)))
+    return _WMV_BLOCK_START in starts and len(set(starts)) > 1  # some muxers write no such start
 
 
 def _stated_size(head: bytes) -> float:
