@@ -108,7 +108,7 @@ class DamageMonitor:
 
     def _follows_a_loss(self, packet: "av.Packet[Any]") -> bool:
         if self._wmv_block_size and self._path and self._last:
-            blocks = range(self._last.pos or 0, packet.pos or 0, self._wmv_block_size)
+            blocks = range(self._last.pos or 0, (packet.pos or 0) + 1, self._wmv_block_size)
             return _has_broken_wmv_block(self._path, blocks)
         if not self._fragmented:
             return self._skipped > _PACKET_HEADER_BYTES
