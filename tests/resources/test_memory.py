@@ -69,9 +69,11 @@ def test_a_stalled_transfer_stays_while_its_room_is_of_no_use(resources, process
 def test_an_overdraft_has_half_of_the_room_above_the_ceiling_if_that_is_free(resources):
     claim = resources.admit("sessions", 128 * MIB)
     assert not claim.try_resize(129 * MIB)
-    with resources.admit("jobs", 90 * MIB):
-        assert not claim.try_overdraw(150 * MIB)
-    assert [claim.try_overdraw(mib * MIB) for mib in (192, 193)] == [True, False]
+    with resources.admit("jobs", 90 * MIB), pytest.raises(ServiceError):
+        claim.resize(150 * MIB, overdraw=True)
+    claim.resize(192 * MIB, overdraw=True)
+    with pytest.raises(ServiceError):
+        claim.resize(193 * MIB, overdraw=True)
     assert resources.claimed()["sessions"] == 192 * MIB
 
 

@@ -26,8 +26,9 @@ class Resources:
         Give `on_stalled` for bytes on their way from or to a client, and report their progress to
         the claim. If they are too slow while room is short, it is released and that is called.
         """
-        claim = Claim(self._budget.shares[use], on_stalled)
-        claim.resize(size)
+        claim = Claim(self._budget, use, on_stalled)
+        if size:
+            claim.resize(size)
         return claim
 
     def run(
@@ -47,10 +48,10 @@ class Resources:
         return self._budget.reserve
 
     def ceiling(self, use: Use) -> int:
-        return self._budget.shares[use].ceiling
+        return self._budget.ceilings[use]
 
     def claimed(self) -> dict[Use, int]:
-        return {use: share.used for use, share in self._budget.shares.items()}
+        return dict(self._budget.claimed)
 
     def could_hold(self, size: int) -> bool:
         """Whether so many bytes would fit if the server had nothing else to do."""

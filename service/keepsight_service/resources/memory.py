@@ -6,7 +6,6 @@ a least rate.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from threading import Lock
 from time import monotonic
 from typing import Literal, Self
@@ -43,17 +42,9 @@ _REFUSALS: dict[Use, tuple[Code, str]] = {
 }
 
 
-@dataclass(eq=False)
-class Share:
-    """One use of the budget, with a ceiling of its own."""
-
-    budget: "Budget"
-    use: Use
-    ceiling: int = 0
-    used: int = 0
-
-    def error(self) -> ServiceError:
-        return ServiceError(*_REFUSALS[self.use])
+def refusal(use: Use) -> ServiceError:
+    """The 503 for a claim of that use which has no room."""
+    return ServiceError(*_REFUSALS[use])
 
 
 class Claim:
@@ -63,80 +54,50 @@ class Claim:
     """
 
     def __init__(
-        self, share: Share, on_stalled: Callable[[ServiceError], None] | None = None
+        self, budget: "Budget", use: Use, on_stalled: Callable[[ServiceError], None] | None = None
     ) -> None:
+        self.use = use
         self.size = 0
-        self._share = share
-        self._budget = share.budget
-        self._on_stalled = on_stalled
+        self.on_stalled = on_stalled
+        self._budget = budget
         self._moved = 0
-        self._progressed_at = 0.0
 
-    def resize(self, size: int) -> None:
-        """Raises its use's error if there is no room. Only for the event loop's thread."""
-        if not self.try_resize(size):
-            self.end_stalled_rivals(size)
-            if not self.try_resize(size):
-                raise self._share.error()
-        if self._on_stalled and size and self not in self._budget.transfers:
-            self._budget.transfers.add(self)
-            self._progressed_at = monotonic()
+    def resize(self, size: int, *, overdraw: bool = False) -> None:
+        """Raises its use's error if there is no room. Only for the event loop's thread.
+
+        With `overdraw`, its use may also take half of the budget that lies above its ceiling.
+        """
+        budget = self._budget
+        if not budget.record(self, size, overdraw=overdraw):
+            budget.end_stalled_transfers(self, size)
+            if not budget.record(self, size, overdraw=overdraw):
+                raise refusal(self.use)
+        if self.on_stalled and size:
+            budget.transfers.setdefault(self, monotonic())
 
     def try_resize(self, size: int) -> bool:
-        """False if there is no room. For any thread."""
-        return self._record(size, forced=False)
-
-    def try_overdraw(self, size: int) -> bool:
-        """As `try_resize`, but its use may also take half of the budget above its ceiling."""
-        if self.try_resize(size):
-            return True
-        budget, share = self._budget, self._share
-        allowance = (budget.limit - share.ceiling) // 2
-        over_allowance = budget.over_ceiling(share, self.size, size) - allowance
-        if max(over_allowance, budget.over_limit(self.size, size)) > 0:
-            return False
-        self.force(size)
-        return True
+        """False if there is no room. It ends no stalled transfer, so any thread may call it."""
+        return self._budget.record(self, size)
 
     def force(self, size: int) -> None:
         """For memory that is already in use, which can only make later claims fail."""
-        self._record(size, forced=True)
+        self._budget.record(self, size, force=True)
 
     def advance(self, count: int) -> None:
         """Note that a transfer has moved so many more bytes."""
         self._moved += count
-        if _STEPS * self._moved >= self.size:
-            self._moved, self._progressed_at = 0, monotonic()
+        if _STEPS * self._moved >= self.size and self in self._budget.transfers:
+            self._moved, self._budget.transfers[self] = 0, monotonic()
 
     def finish(self) -> None:
         """Note that a transfer is complete. Its bytes stay claimed."""
-        self._on_stalled = None
-        self._budget.transfers.discard(self)
+        self.on_stalled = None
+        self._budget.transfers.pop(self, None)
 
     def release(self) -> None:
-        if self._on_stalled:
+        if self.on_stalled:
             self.finish()
-        self._record(0, forced=True)
-
-    def shortfall(self, size: int) -> int:
-        """The bytes that others must release before it can have that size."""
-        return self._budget.shortfall(self._share, self.size, size)
-
-    def end_stalled_rivals(self, size: int) -> None:
-        """End the stalled transfers whose memory could help it to have that size."""
-        any_use_helps = self._budget.over_ceiling(self._share, self.size, size) <= 0
-        stalled_before = monotonic() - STALL_SECONDS
-        for rival in self._budget.transfers - {self}:
-            helps = any_use_helps or rival._share is self._share
-            if helps and rival._progressed_at < stalled_before and (tell := rival._on_stalled):
-                rival.release()
-                tell(rival._share.error())
-
-    def _record(self, size: int, *, forced: bool) -> bool:
-        if size != self.size and not self._budget.record(self._share, self.size, size, forced):
-            return False
-        self.size = size
-        return True
+        self._budget.record(self, 0)
 
     def __enter__(self) -> Self:
         return self
@@ -151,8 +112,9 @@ class Budget:
     def __init__(self, cap: int, max_queued_bytes: int) -> None:
         self.reserve = min(cap // 8, 256 * MIB)
         """For what is not claimed: idle connections, and the allocator's waste."""
-        self.shares = {use: Share(self, use) for use in _REFUSALS}
-        self.transfers: set[Claim] = set()
+        self.claimed = dict.fromkeys(_REFUSALS, 0)
+        self.transfers: dict[Claim, float] = {}
+        """Each with the time when it last made progress."""
         self._used = 0
         self._cap = cap
         self._max_queued_bytes = max_queued_bytes
@@ -168,51 +130,56 @@ class Budget:
         limit = max(self._cap - self._program - self.reserve, self._cap // 8)
         # The holes in the heap take address space, even once their pages are returned.
         self.limit = limit = min(limit, machine.address_space_left() * 3 // 4)
-        shares = self.shares
-        # Sessions and connections last long, so they must leave room for their own frames.
-        shares["sessions"].ceiling = limit - min(limit // 2, 512 * MIB)
-        shares["connections"].ceiling = limit // 6
-        shares["messages"].ceiling = min(self._max_queued_bytes, limit // 2)
-        shares["jobs"].ceiling = shares["buffers"].ceiling = limit
+        self.ceilings: dict[Use, int] = {
+            # Sessions and connections last long, so they must leave room for their own frames.
+            "sessions": limit - min(limit // 2, 512 * MIB),
+            "connections": limit // 6,
+            "messages": min(self._max_queued_bytes, limit // 2),
+            "jobs": limit,
+            "buffers": limit,
+        }
 
     def could_hold(self, size: int) -> bool:
         return size + _room_to_leave(size, self.limit) <= self.limit
 
-    def shortfall(self, share: Share, held: int, size: int) -> int:
-        """The bytes that others must release before a claim of `held` bytes can have `size`."""
-        if self._used + self._unclaimed + 2 * size <= share.ceiling:  # as for most frames
-            return 0
-        return max(self.over_limit(held, size), self.over_ceiling(share, held, size))
+    def is_roomy(self, use: Use, size: int) -> bool:
+        """A quick test that a claim would fit with room to spare, as most frames do."""
+        return self._used + self._unclaimed + 2 * size <= self.ceilings[use]
 
-    def over_limit(self, held: int, size: int) -> int:
-        """By how many bytes that claim would pass the whole budget."""
-        others = self._used + self._unclaimed - held
-        return others + size + _room_to_leave(size, self.limit) - self.limit
-
-    def over_ceiling(self, share: Share, held: int, size: int) -> int:
-        """By how many it would pass its share's ceiling. If it is alone there, it may fill it."""
-        others = share.used - held
-        return others + size + (others and _room_to_leave(size, share.ceiling)) - share.ceiling
-
-    def fits_after_jobs(self, size: int) -> bool:
-        """Whether a job's memory will be free once the jobs that run now have ended."""
-        jobs = self.shares["jobs"]
+    def fits_after_jobs(self, job: Claim, size: int) -> bool:
+        """Whether a job will have room once the jobs that run now have ended."""
         with self._lock:
-            return self.shortfall(jobs, 0, size) <= jobs.used
+            return self._over_limit(job, size) <= self.claimed["jobs"]
 
-    def record(self, share: Share, held: int, size: int, forced: bool) -> bool:
-        """Count a claim as `size` bytes in place of `held`. False if there is no room."""
-        growth = size - held
+    def record(
+        self, claim: Claim, size: int, *, overdraw: bool = False, force: bool = False
+    ) -> bool:
+        """Give a claim a new size. False if there is no room."""
+        if not (growth := size - claim.size):
+            return True
         if growth > 0 and (self._unclaimed or self._used + self._freed + growth > self.limit):
             self.reconcile()
         with self._lock:
             if growth < 0:
                 self._freed -= growth
-            elif not forced and self.shortfall(share, held, size) > 0:
+            elif not (force or self.is_roomy(claim.use, size) or self._fits(claim, size, overdraw)):
                 return False
             self._used += growth
-            share.used += growth
+            self.claimed[claim.use] += growth
+        claim.size = size
         return True
+
+    def end_stalled_transfers(self, claim: Claim, size: int) -> None:
+        """End those whose memory could help a claim that has no room for that size."""
+        if self._fits(claim, size, overdraw=False):
+            return
+        any_use_helps = self._over_ceiling(claim, size) <= 0
+        stalled_before = monotonic() - STALL_SECONDS
+        for rival in [each for each, at in self.transfers.items() if at < stalled_before]:
+            helps = rival is not claim and (any_use_helps or rival.use == claim.use)
+            if helps and (tell := rival.on_stalled):
+                rival.release()
+                tell(refusal(rival.use))
 
     def reconcile(self) -> None:
         """Return freed memory to the system, and measure what is in use that no claim explains.
@@ -226,6 +193,20 @@ class Budget:
         used = self._used  # a job may end while the process is measured
         grown = machine.memory_in_use() - self._program
         self._unclaimed = max(grown - max(used, self._used) - self.reserve // 2, 0)
+
+    def _fits(self, claim: Claim, size: int, overdraw: bool) -> bool:
+        overdraft = (self.limit - self.ceilings[claim.use]) // 2 if overdraw else 0
+        return self._over_limit(claim, size) <= 0 and self._over_ceiling(claim, size) <= overdraft
+
+    def _over_limit(self, claim: Claim, size: int) -> int:
+        """By how many bytes a claim of that size would pass the whole budget."""
+        others = self._used + self._unclaimed - claim.size
+        return others + size + _room_to_leave(size, self.limit) - self.limit
+
+    def _over_ceiling(self, claim: Claim, size: int) -> int:
+        """By how many it would pass its use's ceiling. If it is alone there, it may fill it."""
+        others, ceiling = self.claimed[claim.use] - claim.size, self.ceilings[claim.use]
+        return others + size + (others and _room_to_leave(size, ceiling)) - ceiling
 
 
 def _room_to_leave(size: int, limit: int) -> int:

@@ -6,19 +6,19 @@ the session that has had the least of their time (start-time fair queuing).
 """
 
 import asyncio
-import math
 import os
 import sys
 import time
 from bisect import bisect
 from collections.abc import Callable
 from contextlib import suppress
+from heapq import heappop, heappush
 from itertools import count
-from queue import PriorityQueue
+from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import Any, NamedTuple, TypeVar
 
-from keepsight_service.resources.memory import Budget, Claim
+from keepsight_service.resources.memory import Budget, Claim, refusal
 
 T = TypeVar("T")
 
@@ -48,6 +48,8 @@ class Account:
 class _Job(NamedTuple):
     start: float
     """Its account's clock when it was queued. The earliest runs first."""
+    order: int
+    """Breaks ties, in the order of arrival."""
     work: Callable[[], Any]
     cost: Cost
     memory: Claim
@@ -70,12 +72,11 @@ class Workers:
 
         Jobs that belong to no session yet share one account.
         """
-        jobs = self._budget.shares["jobs"]
-        claim = Claim(jobs)
-        if claim.shortfall(cost.memory) > 0:
-            claim.end_stalled_rivals(cost.memory)
-            if not self._budget.fits_after_jobs(cost.memory):
-                raise jobs.error()
+        budget, claim = self._budget, Claim(self._budget, "jobs")
+        if not budget.is_roomy("jobs", cost.memory):
+            budget.end_stalled_transfers(claim, cost.memory)
+            if not budget.fits_after_jobs(claim, cost.memory):
+                raise refusal("jobs")
         lane = self._lanes[bisect(_LANE_SECONDS, cost.seconds)]
         return lane.submit(work, cost, claim, account or self._newcomers)
 
@@ -91,7 +92,9 @@ class _Lane:
         self._budget = budget
         self._clock = 0.0
         self._order = count()
-        self._queue: PriorityQueue[tuple[float, int, _Job | None]] = PriorityQueue()
+        # These two do the work of a PriorityQueue, whose locking in Python slows every frame.
+        self._heap: list[_Job] = []
+        self._wakeups: SimpleQueue[bool] = SimpleQueue()  # True for each job; False ends a thread
         self._first_for_memory = Lock()
         for _ in range(threads):
             Thread(target=self._work, daemon=True).start()
@@ -102,22 +105,21 @@ class _Lane:
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         start = max(self._clock, account.clocks[self._number])
         account.clocks[self._number] = start + cost.seconds
-        job = _Job(start, work, cost, memory, account, future)
-        self._queue.put((start, next(self._order), job))
+        heappush(self._heap, _Job(start, next(self._order), work, cost, memory, account, future))
+        self._wakeups.put(True)
         return future
 
     def close(self) -> None:
         for _ in range(self._threads):
-            self._queue.put((math.inf, next(self._order), None))
+            self._wakeups.put(False)
 
     def _work(self) -> None:
         if sys.platform == "linux":  # elsewhere it would slow the whole process
             with suppress(OSError):
                 os.nice(_NICENESS[self._number])
         used = time.thread_time()
-        while job := self._queue.get()[-1]:
-            used = self._perform(job, used)
-            del job  # or an idle thread would keep its frame
+        while self._wakeups.get():
+            used = self._perform(heappop(self._heap), used)
 
     def _perform(self, job: _Job, used_before: float) -> float:
         """Run a job. Takes and returns this thread's CPU time, so as to read it once a job."""
@@ -130,19 +132,22 @@ class _Lane:
             failure = error
         job.memory.release()
         used = time.thread_time()
-        with suppress(RuntimeError):  # the server has stopped, and its loop is closed
+        try:  # noqa: SIM105  # `suppress` would add three calls to every frame
             job.future.get_loop().call_soon_threadsafe(
                 self._settle, job, value, failure, used - used_before
             )
+        except RuntimeError:  # the server has stopped, and its loop is closed
+            pass
         del failure, job  # a traceback holds this call, and that cycle would keep the frame
         return used
 
     def _claim_memory(self, job: _Job) -> None:
         """A slow job may wait for running jobs to free their memory. A quick one is refused."""
+        claim, size = job.memory, job.cost.memory
         with self._first_for_memory:
-            while not job.memory.try_resize(job.cost.memory):
-                if not (self._number and self._budget.fits_after_jobs(job.cost.memory)):
-                    raise self._budget.shares["jobs"].error()
+            while not claim.try_resize(size):
+                if not (self._number and self._budget.fits_after_jobs(claim, size)):
+                    raise refusal("jobs")
                 time.sleep(_MEMORY_POLL_SECONDS)
 
     def _settle(self, job: _Job, value: object, failure: Exception | None, seconds: float) -> None:

@@ -330,8 +330,7 @@ def _claim_growth(live: LiveSession, header: Header) -> int | None:
         return None
     memory.resize(size_with(least, detecting=False))  # a `set` is never applied in part
     # A session's first detections need the pictures too, which may pass the sessions' ceiling.
-    if not memory.try_overdraw(size_with(least)):
-        memory.resize(size_with(least))
+    memory.resize(size_with(least), overdraw=True)
     room = next(n for n in range(most, least - 1, -1) if memory.try_resize(size_with(n)))
     if room == most:
         return None

@@ -10,7 +10,16 @@ from keepsight import MultiTracker, Part, Size, Tracker
 from keepsight.errors import BoxError, TooManyTargetsError, WindowError
 from keepsight.media.images.jpeg import HeaderCache
 from keepsight.media.levels import Levels
-from keepsight_service.protocol import FrameResult, Header, Resumed, SessionInfo, Target, Timing
+from keepsight_service.protocol import (
+    Code,
+    FrameResult,
+    Header,
+    Resumed,
+    ServiceError,
+    SessionInfo,
+    Target,
+    Timing,
+)
 from keepsight_service.protocol.envelope import NO_HEADER
 from keepsight_service.protocol.messages import MAX_DROPPED, RESULTS_KEPT
 from keepsight_service.protocol.ordering import checked_seq
@@ -130,7 +139,12 @@ class Session:
         began = perf_counter()
         tracker, updater = self.tracker, self.tracker.updater
         elapsed = seq - updater.scene.seq
-        frame, size, levels = self._read(image, header, elapsed)
+        try:
+            frame, size, levels = self._read(image, header, elapsed)
+        except MemoryError:
+            raise ServiceError(
+                Code.OVERLOADED, "there was no memory to decode the frame; send it again shortly"
+            ) from None
         decoded = perf_counter()
         if header.starts_targets:  # a restored session's preset may have become costlier
             check_cost(tracker.params.cost, self.limits)
