@@ -4,6 +4,8 @@ import asyncio
 import json
 import signal
 import time
+from contextlib import closing
+from http.client import HTTPConnection
 
 from keepsight_service.replication import relay
 from keepsight_service.replication.checkpoints import LEASE_SECONDS, CheckpointStore
@@ -104,6 +106,36 @@ def test_a_shutdown_that_loses_sessions_says_so(redis_server, replica, connect_t
     assert [event["sessions"] for event in events if "lost" in event["event"]] == [1]
     other = replica()
     assert [post(other, path, clip.jpegs[1]).status_code for path in (saved, unsaved)] == [200, 404]
+
+
+STUCK_ON_FRAME_2 = """
+import time
+from keepsight_service.sessions import Session
+from keepsight_service.transport import http_server
+
+http_server.GRACE_SECONDS = 1
+step = Session.step
+Session.step = lambda self, *a, **k: time.sleep(60) if self.seq else step(self, *a, **k)
+"""
+
+
+def test_a_shutdown_that_cuts_a_frame_short_counts_its_session_as_lost(
+    redis_server, connect_to, clip
+):
+    settings = {"redis": redis_server.url, "checkpoint_seconds": 60}
+    with ServerProcess(prelude=STUCK_ON_FRAME_2, **settings) as server:
+        http = connect_to(server.url)
+        path = open_session(http, clip)
+        tracked(http, path, clip.jpegs[1])
+        with closing(HTTPConnection("127.0.0.1", server.port)) as upload:
+            upload.request("POST", f"{path}/frames", headers={"Content-Length": len(clip.jpegs[2])})
+            wait_until(lambda: metric(server.url, "keepsight_queued_bytes"))
+            server.process.terminate()
+            wait_until(lambda: "draining" in server.output())
+            upload.send(clip.jpegs[2])
+            assert server.process.wait(20) == 1
+        events = map(json.loads, server.output().splitlines())
+    assert [event["sessions"] for event in events if "lost" in event["event"]] == [1]
 
 
 def test_no_frame_is_answered_between_a_late_first_checkpoint_and_the_news_of_it(

@@ -144,12 +144,32 @@ def test_a_long_outage_of_redis_ends_only_the_watches_that_need_it(
         assert receive(near)["seq"] == 1
 
 
-def test_a_watch_ends_when_a_dead_owners_session_expires(replica, redis_server, clip, quick_asks):
-    owner, other = replica(), replica()
+def test_a_watch_ends_when_a_dead_owners_session_expires(
+    replica, redis_server, connect_to, clip, quick_asks
+):
+    other = replica(idle_seconds=2)
+    with (
+        ServerProcess(redis=redis_server.url, idle_seconds=2) as owner,
+        watch(other, open_session(connect_to(owner.url), clip)) as socket,
+    ):
+        assert receive(socket)["seq"] == 0
+        owner.kill()
+        assert receive(socket)["code"] == "session_not_found"
+
+
+@pytest.mark.parametrize("command", ["FLUSHALL", "DEL keepsight:session:{id}"])
+def test_a_watch_goes_on_when_a_running_redis_loses_the_session(
+    replica, redis_server, clip, quick_asks, command
+):
+    owner, other = replica(checkpoint_seconds=0.05), replica()
     path = open_session(owner, clip)
     with watch(other, path) as socket:
         assert receive(socket)["seq"] == 0
-        redis_server.command("PEXPIRE", f"keepsight:session:{path.rpartition('/')[2]}", 1)
+        assert redis_server.command(*command.format(id=path.rpartition("/")[2]).split())
+        time.sleep(0.4)  # several asks
+        tracked(owner, path, clip.jpegs[1])
+        assert box_in(receive(socket)) == clip.jpeg_boxes[0]
+        owner.delete(path)
         assert receive(socket)["code"] == "session_not_found"
 
 

@@ -23,8 +23,8 @@ _CLOSED_KEPT = 20_000
 
 Request = Literal["release", "save"]
 """What a replica asks of a session's owner: to save it and let it go, or only to save it."""
-Delivery = Literal["told", "unheard", "missing"]
-"""Whether a request reached a session's owner. With "missing" there is no such session."""
+Delivery = Literal["told", "unheard", "unknown", "closed"]
+"""Whether a request reached a session's owner, or else what Redis knows of the session."""
 
 
 class Checkpoint(NamedTuple):
@@ -60,7 +60,7 @@ class CheckpointStore:
         self._on_connected, self._on_request = on_connected, on_request
         self.saves = 0
         self._replica = secrets.token_hex(8)
-        self._lifetime_seconds = lifetime_seconds
+        self.lifetime_seconds = lifetime_seconds
         self._lifetime_ms = max(round(lifetime_seconds * 1000), 1)
         self._started = False
         self._reconnected_at = float("-inf")
@@ -161,7 +161,10 @@ class CheckpointStore:
         await self._recovery()
         calls = [(name, ["" if seq is None else seq]) for name, seq in seqs.items()]
         replies = await self._call_each(scripts.WATCH, calls)
-        return [self._delivery(name, reply) for name, reply in zip(seqs, replies, strict=True)]
+        return [
+            "closed" if self.is_closed(name) else reply.decode()
+            for name, reply in zip(seqs, replies, strict=True)
+        ]
 
     async def announce(self, news: str, session_id: str) -> None:
         await self.connection.publish([(scripts.EVERY_REPLICA, f"{news} {session_id}")])
@@ -170,7 +173,7 @@ class CheckpointStore:
         self._closed_at[session_id] = monotonic()
         self._closed_at.move_to_end(session_id)
         # By then any checkpoint that Redis could bring back has expired.
-        forgotten_before = monotonic() - self._lifetime_seconds - PATIENCE_SECONDS
+        forgotten_before = monotonic() - self.lifetime_seconds - PATIENCE_SECONDS
         while (
             len(self._closed_at) > _CLOSED_KEPT
             or next(iter(self._closed_at.values())) < forgotten_before
@@ -181,14 +184,6 @@ class CheckpointStore:
         """Mark the sessions that this replica knows to be closed, in case Redis has forgotten."""
         calls = [(name, (self._lifetime_ms, "again")) for name in reversed(self._closed_at)]
         await self._call_each(scripts.CLOSE, calls)
-
-    def _delivery(self, session_id: str, reply: bytes) -> Delivery:
-        if reply == b"closed" or self.is_closed(session_id):
-            return "missing"
-        # A session that Redis lost in an outage may live on with its owner until it expires.
-        if reply == b"unknown" and not self._reconnected_within(self._lifetime_seconds):
-            return "missing"
-        return "told" if reply == b"told" else "unheard"
 
     def _reconnected_within(self, seconds: float) -> bool:
         return monotonic() < self._reconnected_at + seconds

@@ -74,6 +74,7 @@ class Owner:
         self._live = live
         self._drop = drop
         self._jobs = Background()
+        self._abandoned: list[Ownership] = []
         # Few saves run at once, so that frames never queue behind many. Heavy sessions have their
         # own turns, so that they do not delay the checkpoints of light ones.
         self._light_saves = asyncio.Semaphore(4)
@@ -92,7 +93,7 @@ class Owner:
                 break
         # Without Redis, even an unchanged session's checkpoint may be gone.
         connected = self._store.connection.connected
-        left = [self.of[live] for live in self._live.values()]
+        left = [self.of[live] for live in self._live.values()] + self._abandoned
         return sum(not connected or owned.changed or owned.checkpoint is None for owned in left)
 
     async def add_new(self, live: LiveSession) -> None:
@@ -114,6 +115,10 @@ class Owner:
         owned.unsaved_bytes += size
         if owned.unsaved_bytes > CHECKPOINT_BYTES:
             self.save_if_changed(live)
+
+    def note_abandoned(self, live: LiveSession) -> None:
+        """A shutdown has cut its frame short, so it cannot be saved again."""
+        self._abandoned.append(self.of[live])
 
     def save_if_changed(self, live: LiveSession) -> None:
         if self.of[live].changed and self._store.connection.connected:

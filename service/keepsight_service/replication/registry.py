@@ -132,6 +132,9 @@ class ReplicatedRegistry(Registry):
         last_seq = live.session.seq
         try:
             result = await super()._step(live, envelope, received, dropped)
+        except asyncio.CancelledError:
+            self._owner.note_abandoned(live)
+            raise
         finally:
             # Only now, as the session may have moved while this process was frozen in the step.
             await self._owner.confirm(live)

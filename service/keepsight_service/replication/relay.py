@@ -104,8 +104,15 @@ class Relay:
 
     async def _ask(self, feeds: Mapping[str, Feed]) -> None:
         replies = await self._store.watch({name: feed.seq for name, feed in feeds.items()})
-        missing = [name for name, reply in zip(feeds, replies, strict=True) if reply == "missing"]
-        self._end({name: feeds[name] for name in missing}, session_not_found())
+        # A session that Redis has lost, by a restart, a flush or eviction, may live on with its
+        # owner. It has surely expired only once it has had no result for a whole lifetime.
+        expired_before = monotonic() - self._store.lifetime_seconds
+        gone = {
+            name: feed
+            for (name, feed), reply in zip(feeds.items(), replies, strict=True)
+            if reply == "closed" or (reply == "unknown" and feed.updated_at < expired_before)
+        }
+        self._end(gone, session_not_found())
 
     def _end(self, feeds: Mapping[str, Feed], reason: ServiceError) -> None:
         for name, feed in feeds.items():

@@ -81,7 +81,7 @@ class Server:
         self.sessions_lost = await self._sessions.stop()
         if self.sessions_lost:
             logger.error(
-                "sessions may be lost, as Redis did not take their last checkpoints",
+                "sessions may be lost, as Redis does not have their last frames",
                 extra={"sessions": self.sessions_lost},
             )
         logger.info("stopped")

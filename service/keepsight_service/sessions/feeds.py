@@ -35,6 +35,7 @@ class Feed:
     def __init__(self) -> None:
         self.watchers: set[Watcher] = set()
         self.newest: FrameResult | None = None
+        self.updated_at = monotonic()
         self._unsent: deque[FrameResult] = deque(maxlen=RESULTS_KEPT)
         self._last_round: Sequence[bytes] = ()
         self._next_round_at = 0.0
@@ -55,7 +56,7 @@ class Feed:
     def offer(self, *results: FrameResult) -> None:
         for result in results:
             if is_news(result, self.newest):
-                self.newest = result
+                self.newest, self.updated_at = result, monotonic()
                 self._unsent.append(result)
                 self._start_rounds()
 

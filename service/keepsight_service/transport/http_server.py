@@ -17,6 +17,9 @@ from keepsight_service.transport.connections import Connections
 from keepsight_service.transport.http_protocol import HttpProtocol
 from keepsight_service.transport.listener import accept_connections
 
+GRACE_SECONDS = 10
+"""How long a shutdown waits for the requests in progress."""
+
 
 class Lifecycle(Protocol):
     """What the app does as the server starts and stops, in this order."""
@@ -51,7 +54,7 @@ class HttpServer:
             app,
             ws="websockets-sansio",
             ws_per_message_deflate=False,  # it is slow, and images are already compressed
-            timeout_graceful_shutdown=10,
+            timeout_graceful_shutdown=GRACE_SECONDS,
             lifespan="off",
             log_config=None,
             access_log=False,
