@@ -2,6 +2,7 @@ import base64
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -115,6 +116,15 @@ def test_a_bug_is_a_500_that_gives_nothing_away(http, clip, monkeypatch):
     response = http.post(f"{path}/frames", content=clip.jpegs[1])
     assert (response.status_code, response.json()["code"]) == (500, "internal_error")
     assert "secret" not in response.text
+
+
+def test_a_frame_that_finds_no_memory_to_decode_in_can_be_sent_again(http, clip, monkeypatch):
+    path = open_session(http, clip)
+    with monkeypatch.context() as short:
+        short.setattr(cv2, "imdecode", Mock(side_effect=MemoryError))
+        response = http.post(f"{path}/frames", content=clip.jpegs[1])
+    assert (response.status_code, response.json()["code"]) == (503, "overloaded")
+    assert box_in(http.post(f"{path}/frames", content=clip.jpegs[1]).json()) == clip.jpeg_boxes[0]
 
 
 def test_the_catalog_has_presets_schemas_and_limits_but_no_secrets(serve, connect_to):

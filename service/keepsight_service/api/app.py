@@ -2,29 +2,20 @@
 
 from functools import cache
 from importlib.metadata import version
-from pathlib import Path
 
 from fastapi import FastAPI, Request, Response, WebSocket
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.cors import CORSMiddleware
-from fastapi.responses import FileResponse
 from starlette.exceptions import HTTPException
 
 from keepsight import KeepsightError
-from keepsight_service.api import reference, routes, streams, watchers
+from keepsight_service.api import pages, routes, streams, watchers
 from keepsight_service.api.guard import Guard
 from keepsight_service.api.refusals import accept, close_with, problem_response
 from keepsight_service.api.schemas import build_openapi
 from keepsight_service.api.service import Service
 from keepsight_service.protocol import Code, ServiceError
 
-_PAGE = Path(__file__).parent.parent / "web"
-_PAGE_HEADERS = {
-    "Cache-Control": "no-cache",
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; "
-    "media-src 'self' blob:; base-uri 'none'; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-}
 _NO_ROUTE = ServiceError(Code.NOT_FOUND, "no such route; /docs lists them")
 
 
@@ -42,9 +33,7 @@ def create_app(service: Service) -> FastAPI:
     app.include_router(streams.router)
     app.include_router(watchers.router)
     app.include_router(routes.operations)
-    app.include_router(reference.router)
-    app.add_api_route("/", _page_file, include_in_schema=False)
-    app.add_api_route("/page/{name}", _page_file, include_in_schema=False)
+    app.include_router(pages.router)
     app.add_api_websocket_route("/{path:path}", _no_such_stream)
     for kind in (KeepsightError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _answer_error)
@@ -58,14 +47,6 @@ def create_app(service: Service) -> FastAPI:
             expose_headers=["Retry-After"],
         )
     return app
-
-
-async def _page_file(request: Request) -> Response:
-    files = {path.name: path for path in _PAGE.glob("*.*")}
-    if path := files.get(request.path_params.get("name", "index.html")):
-        media_type = "text/javascript" if path.suffix == ".js" else None
-        return FileResponse(path, headers=_PAGE_HEADERS, media_type=media_type)
-    raise HTTPException(404)
 
 
 async def _no_such_stream(websocket: WebSocket) -> None:

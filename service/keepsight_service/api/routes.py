@@ -22,7 +22,7 @@ from keepsight_service.api.schemas import (
 from keepsight_service.api.service import Service
 from keepsight_service.api.transfers import Download, upload
 from keepsight_service.protocol import FrameResult, SessionInfo, to_bytes
-from keepsight_service.sessions.registry import LiveSession
+from keepsight_service.sessions.live import LiveSession
 
 api = APIRouter(
     prefix="/v1",

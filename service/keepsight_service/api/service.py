@@ -10,7 +10,8 @@ from keepsight_service.api.metrics import Metrics
 from keepsight_service.api.settings import ApiSettings
 from keepsight_service.protocol import Code, Envelope, FrameResult, ServiceError
 from keepsight_service.resources import Resources
-from keepsight_service.sessions.registry import LiveSession, Registry
+from keepsight_service.sessions.live import LiveSession
+from keepsight_service.sessions.registry import Registry
 
 logger = logging.getLogger(__name__)
 

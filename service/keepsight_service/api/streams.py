@@ -19,7 +19,7 @@ from keepsight_service.protocol import (
     to_bytes,
 )
 from keepsight_service.protocol.envelope import MAX_SEQ
-from keepsight_service.sessions.registry import LiveSession
+from keepsight_service.sessions.live import LiveSession
 
 router = APIRouter(prefix="/v1")
 

@@ -19,7 +19,8 @@ from keepsight_service.replication.checkpoints import (
 )
 from keepsight_service.resources import MIB, QUICK_SECONDS, Resources
 from keepsight_service.sessions import costs
-from keepsight_service.sessions.registry import CLOSED, LiveSession, take_snapshot
+from keepsight_service.sessions.live import LiveSession
+from keepsight_service.sessions.registry import CLOSED
 
 logger = logging.getLogger(__name__)
 
@@ -193,7 +194,7 @@ class Owner:
                 if live.ended or not self._store.connection.connected:
                     return
                 try:
-                    data = await take_snapshot(live, self._resources)
+                    data = await live.snapshot(self._resources)
                 except ServiceError:
                     logger.warning("no memory for a checkpoint", extra={"session": live.label})
                     return

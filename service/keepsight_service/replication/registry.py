@@ -16,14 +16,8 @@ from keepsight_service.resources import Cost, Resources
 from keepsight_service.sessions import costs
 from keepsight_service.sessions.feeds import Feed, results_from
 from keepsight_service.sessions.limits import Limits
-from keepsight_service.sessions.registry import (
-    CLOSED,
-    EndStream,
-    LiveSession,
-    RedisStatus,
-    Registry,
-    session_not_found,
-)
+from keepsight_service.sessions.live import EndStream, LiveSession
+from keepsight_service.sessions.registry import CLOSED, RedisStatus, Registry, session_not_found
 from keepsight_service.sessions.session import Session
 from keepsight_service.sessions.snapshot import restore_session
 

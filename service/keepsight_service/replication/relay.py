@@ -17,7 +17,8 @@ from keepsight_service.replication.background import Background, cancel
 from keepsight_service.replication.checkpoints import CheckpointStore
 from keepsight_service.replication.scripts import CHANNEL, TAKEN_OVER
 from keepsight_service.sessions.feeds import HEAD_START_SECONDS, Feed, results_from
-from keepsight_service.sessions.registry import LiveSession, session_not_found
+from keepsight_service.sessions.live import LiveSession
+from keepsight_service.sessions.registry import session_not_found
 
 ASK_SECONDS = 1.0
 

@@ -4,8 +4,7 @@ import asyncio
 import logging
 import secrets
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import asynccontextmanager
 from time import monotonic
 from typing import NamedTuple
 
@@ -15,52 +14,20 @@ from keepsight_service.protocol import (
     Code,
     Envelope,
     FrameResult,
-    Header,
     Resumed,
     ServiceError,
     SessionInfo,
 )
-from keepsight_service.resources import MIB, Account, Claim, Cost, Resources
+from keepsight_service.resources import MIB, Cost, Resources
 from keepsight_service.sessions import costs
 from keepsight_service.sessions.config import TrackerConfig
 from keepsight_service.sessions.feeds import Feed, Watcher
 from keepsight_service.sessions.limits import Limits
+from keepsight_service.sessions.live import EndStream, LiveSession
 from keepsight_service.sessions.session import Session
-from keepsight_service.sessions.snapshot import restore_session, snapshot_session
+from keepsight_service.sessions.snapshot import restore_session
 
 logger = logging.getLogger(__name__)
-
-EndStream = Callable[[ServiceError], None]
-
-
-@dataclass(eq=False)
-class LiveSession:
-    """A session that this process holds.
-
-    A worker thread changes `session` while `lock` is held. So whoever reads more of it than its
-    last result, or ends it or its stream, must hold the lock too.
-    """
-
-    id: str
-    session: Session
-    memory: Claim
-    frame_seconds: float
-    """A moving average of the CPU time that its frames take."""
-    account: Account = field(default_factory=Account)
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    last_frame_at: float = field(default_factory=monotonic)
-    end_stream: EndStream | None = None
-    ended: ServiceError | None = None
-    shortage_logged: bool = False
-
-    @property
-    def label(self) -> str:
-        """Its name in logs. Anyone who read the whole id could use the session."""
-        return self.id[:8]
-
-    def check_open(self) -> None:
-        if self.ended:
-            raise ServiceError(self.ended.code, self.ended.detail)
 
 
 class RedisStatus(NamedTuple):
@@ -141,7 +108,7 @@ class Registry:
         live = await self.get(session_id)
         async with live.lock:
             live.check_open()
-            return await take_snapshot(live, self._resources)
+            return await live.snapshot(self._resources)
 
     async def step(
         self, live: LiveSession, envelope: Envelope, received: float, dropped: Sequence[int] = ()
@@ -235,7 +202,7 @@ class Registry:
         cost = costs.step_cost(envelope, session, live.frame_seconds)
         self._check_frame_fits(envelope, cost)
         try:
-            room = _claim_growth(live, header) if header.starts_targets else None
+            room = live.claim_growth(header) if header.starts_targets else None
             result = await self._resources.run(
                 lambda: session.step(
                     envelope.payload, header, received=received, dropped=dropped, max_targets=room
@@ -303,41 +270,3 @@ class Registry:
 
     async def _expire(self, live: LiveSession, reason: ServiceError) -> None:
         await self._end(live, reason)
-
-
-async def take_snapshot(live: LiveSession, resources: Resources) -> bytes:
-    """The caller holds the session's lock."""
-    cost = costs.snapshot_cost(live.memory.size)
-    return await resources.run(lambda: snapshot_session(live.session), cost, live.account)
-
-
-def _claim_growth(live: LiveSession, header: Header) -> int | None:
-    """Claim memory for all that a frame may add, or else return how many targets there is room for.
-
-    Which detections are of new objects is known only once the frame is tracked. So a full server
-    does not refuse them: it lets them start fewer targets.
-    """
-    session, memory = live.session, live.memory
-    held, detecting = memory.size, header.detections is not None
-    least = costs.targets_after_set(session, header)
-    most = min(least + costs.starting_detections(session, header), session.limits.max_targets)
-
-    def size_with(targets: int, detecting: bool = detecting) -> int:
-        return held + costs.growth(session, targets, detecting=detecting)
-
-    with suppress(ServiceError):
-        memory.resize(size_with(most))
-        return None
-    memory.resize(size_with(least, detecting=False))  # a `set` is never applied in part
-    # A session's first detections need the pictures too, which may pass the sessions' ceiling.
-    memory.resize(size_with(least), overdraw=True)
-    room = next(n for n in range(most, least - 1, -1) if memory.try_resize(size_with(n)))
-    if room == most:
-        return None
-    if not live.shortage_logged:
-        live.shortage_logged = True
-        logger.warning(
-            "short of memory: detections start only the targets that fit",
-            extra={"session": live.label, "targets": room},
-        )
-    return room
