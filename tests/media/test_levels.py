@@ -13,13 +13,13 @@ from tests.support.clips import boxes_of, encoded, library_boxes
 COUNT = 80
 
 
-def thermal_frames(counts_per_kelvin=100, intruder=200, entry=10):
+def thermal_frames(counts_per_kelvin=100, intruder=200, entry=10, noise=1):
     """A target 3 K above the scene crosses it. At frame `entry`, an object enters a corner."""
     random = np.random.default_rng(0)
-    scene = cv2.resize(random.normal(293, 0.15, (6, 8)), (160, 120))
+    scene = cv2.resize(random.normal(293, 0.15 * noise, (6, 8)), (160, 120))
     target = np.kron(random.uniform(2, 4, (4, 4)), np.ones((5, 5)))
     for number in range(COUNT):
-        kelvin = scene + random.normal(0, 0.04, scene.shape)
+        kelvin = scene + random.normal(0, 0.04 * noise, scene.shape)
         kelvin[70:90, 20 + number : 40 + number] += target
         if number >= entry:
             kelvin[:40, : min(4 + 4 * (number - entry), 40)] += intruder
@@ -56,6 +56,35 @@ def test_a_far_hotter_or_colder_object_does_not_flatten_a_faint_target(
     for frame in thermal_frames(counts_per_kelvin, intruder, entry):
         levels = follow_levels(frame, levels)
     assert contrast(stretch(frame, levels), COUNT - 1) > 25
+
+
+def test_nor_does_one_in_a_first_frame_without_noise():
+    frame = next(thermal_frames(entry=-10, noise=0))
+    assert contrast(stretch(frame, follow_levels(frame, None)), 0) > 25
+
+
+def with_patch(background, values):
+    """A frame with a little noise, and a patch whose four quarters have those values."""
+    frame = np.random.default_rng(0).normal(background, 12, (120, 160))
+    frame[40:80, 40:80] = np.kron(np.reshape(values, (2, 2)), np.ones((20, 20)))
+    return frame.astype(np.uint16)
+
+
+@pytest.mark.parametrize("kelvin", [12, 25, 40, 100, 250, -60])
+@pytest.mark.parametrize("enters", [False, True])
+def test_a_target_that_is_itself_far_hotter_or_colder_keeps_its_pattern(kelvin, enters):
+    frame = with_patch(28000, 28000 + kelvin * np.array([80, 95, 105, 120]))
+    levels = follow_levels(with_patch(28000, [28000] * 4), None) if enters else None
+    for _ in range(60):
+        levels = follow_levels(frame, levels)
+    patch = stretch(frame, levels)[40:80, 40:80]
+    assert np.ptp(patch) >= 10
+    assert (patch > 160).all() if kelvin > 0 else (patch < 96).all()
+
+
+def test_bright_objects_on_a_dark_ground_look_as_they_do_in_8_bits():
+    frame = with_patch(3000, [20000, 30000, 45000, 60000])
+    assert np.array_equal(stretch(frame, follow_levels(frame, None)), (frame / 257).round())
 
 
 @pytest.mark.parametrize("name", ["video.mkv", "stack.tif", "png", "tiff"])
