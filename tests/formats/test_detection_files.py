@@ -134,6 +134,7 @@ def test_rows_may_name_the_source_s_images(read):
         (table("", "{N},{x}.5,{y},{w},{h},56,{s}"), "not MOTChallenge's"),
         (table("", "{N},{k},{s},{x},{y},{w},{h}"), "not MOTChallenge's"),
         (table("frame,score,xyxy", '{n},{s},"[{x}, {y}, {r}, {b}]"'), "names no box"),
+        (table("image_id,bbox", '{n},"[{x}, {y}, {w}, {h}]"'), "give the box four columns"),
         (table("", "{N},-1,{X},{Y},{w},{h},{k},{s}"), "like a class, not a score"),
         (table("x1,y1,x2,y2,score", "{x},{y},{r},{b},{s}"), "no column numbers the frames"),
         ("1,-1,11,21,30,40,1\n11,21,30,40", "line 2 has 4 values"),
@@ -174,13 +175,37 @@ def test_a_likely_mistake_is_pointed_out(read, warnings, text, cause):
     [
         "\n".join(f"{n},-1,{5 + n % 3},9,{200 + 5 * n},150,0.9" for n in range(1, 13)),
         "\n".join(f"{n},-1,385,90,40,60,0.9" for n in range(1, 13)),
+        "\n".join(f"{n},{n},{50 + n},90,200,30,0.9" for n in range(1, 13)),
+        "\n".join(f"{n},{7 * n},{50 + n},90,200,30,0.9,-1,-1,-1" for n in range(1, 13)),
         "1,-1,50,60,20,30,-0.3\n2,-1,50,60,20,30,3.1",
         "1,-1,50,60,20,30,12\n2,-1,50,60,20,30,131",
     ],
-    ids=["a close-up", "at the edge", "DPM's scores", "unbounded scores"],
+    ids=[
+        "a close-up",
+        "at the edge",
+        "a bus",
+        "a bus in full rows",
+        "DPM's scores",
+        "unbounded scores",
+    ],
 )
 def test_an_unusual_file_that_is_right_passes_in_silence(read, warnings, text):
     assert (len(read(text).recorded), warnings) == (len(text.splitlines()), [])
+
+
+@pytest.mark.parametrize(
+    "box_at",
+    [
+        lambda n: (120 + n, 60, 320, 180),
+        lambda n: (10 + 4 * n, 10 + 2 * n, 30 + 6 * n, 40 + 4 * n),
+        lambda n: (100 + n, 110, 80, 240),
+        lambda n: (310 + 10 * n, 90, 20, 50),
+    ],
+    ids=["large", "approaching", "a whole body, half in view", "followed out of the frame"],
+)
+def test_a_right_file_that_resembles_a_mistake_is_read(read, box_at):
+    text = "\n".join("{},-1,{},{},{},{},0.9".format(n, *box_at(n)) for n in range(FRAMES))
+    assert [run.boxes[0] for run in read(text).recorded.values()] == [*map(box_at, range(FRAMES))]
 
 
 @pytest.mark.parametrize(

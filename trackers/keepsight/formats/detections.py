@@ -92,7 +92,7 @@ def detector_runs(
         seqs, first = _frames(rows, source, doubt)
         boxes = _scaled(rows, size) if rows.normalised else rows.boxes - rows.pixel_shift(first)
         if rows.boxed.any():
-            _check_not_corners(rows, size)
+            _check_not_corners(rows, size, doubt)
             _check_fit(boxes[rows.boxed], size, doubt)
         scores = _scores(rows, start_score, doubt)
         return DetectorRuns(_by_frame(rows, seqs, boxes, scores))
@@ -147,36 +147,46 @@ def _scaled(rows: BoxRows, size: Size) -> Boxes:
     return rows.boxes * (*size, *size)
 
 
-def _check_not_corners(rows: BoxRows, size: Size) -> None:
+def _check_not_corners(rows: BoxRows, size: Size, doubt: Warn) -> None:
     """Without a header, the right and bottom edges are easily given in place of the size."""
     near, far = np.hsplit(rows.boxes[rows.boxed], 2)
     if rows.columns.names or not (far > near).all():
         return
+    message = (
+        "the boxes look like corners (x1, y1, x2, y2), but without a header they are read as "
+        f"x, y, width, height; {NAME_THE_COLUMNS}"
+    )
+    # Read as sizes, corners that fit the frame put many boxes' edges, or even centres, outside it.
     margin = 1.1 * np.array(size)
-    fit_only_as_corners = (far <= margin).all() and (near + far > margin).any(axis=1).mean() > 0.1
-    # If the last two values are far corners, they follow the first two as the objects move.
-    move_together = 4 * (far - near).var(axis=0).sum() < far.var(axis=0).sum() - 1
-    if fit_only_as_corners or move_together:
-        raise ValueError(
-            "the boxes look like corners (x1, y1, x2, y2), but without a header they are read as "
-            f"x, y, width, height; {NAME_THE_COLUMNS}"
-        )
+    fit = (far <= margin).all()
+    edges_outside = fit and (near + far > margin).any(axis=1).mean() > _MOST_OUTSIDE
+    centres_outside = fit and (near + far / 2 > size).any(axis=1).mean() > _MOST_OUTSIDE
+    # Far corners follow the near ones as the objects move. So, loosely, does the size of an object
+    # that comes closer from the top left.
+    moving, apart = far.var(axis=0).sum() - 1, (far - near).var(axis=0).sum()
+    if centres_outside or moving > 25 * apart:
+        raise ValueError(message)
+    if edges_outside or moving > 4 * apart:
+        doubt(message)
 
 
 def _check_fit(boxes: Boxes, size: Size, doubt: Warn) -> None:
     near, far = boxes[:, :2], boxes[:, :2] + boxes[:, 2:]
     centres, reach = (near + far) / 2, far.max(axis=0)
-    outside = ((near >= size) | (far <= 0)).any(axis=1).mean()
-    overhanging = ((centres > size) | (centres < 0)).any(axis=1).mean()
+    outside = ((near >= size) | (far <= 0)).any(axis=1).mean() > _MOST_OUTSIDE
+    overhanging = ((centres > size) | (centres < 0)).any(axis=1).mean() > _MOST_OVERHANGING
     extent = "its boxes reach to x = {:.0f} and y = {:.0f}".format(*reach)
     frame = f"the {size.width}×{size.height} frame"
-    # One object that stays at the edge overhangs in every frame, but not by much.
+    too_large = (
+        f"{extent}, and many lie outside {frame}; are they for another resolution, or for "
+        "the picture turned on its side?"
+    )
+    # A correct file may follow an object just out of the frame, or give the whole of a close one.
     far_over = (reach / size > _FAR_OVER).any()
-    if outside > _MOST_OUTSIDE or (overhanging > _MOST_OVERHANGING and far_over):
-        raise ValueError(
-            f"{extent}, and many lie outside {frame}; are they for another resolution, or for "
-            "the picture turned on its side?"
-        )
+    if outside and far_over:
+        raise ValueError(too_large)
+    if outside or (overhanging and far_over):
+        doubt(too_large)
     roaming = (np.ptp(centres, axis=0) > reach / 3).any()
     if len(boxes) >= _ENOUGH_BOXES and roaming and (reach / size <= _SMALLER_FRAME).all():
         doubt(f"{extent}, only the top left of {frame}; are they for a smaller resolution?")
@@ -231,6 +241,4 @@ def _labels(rows: BoxRows) -> list[str | None] | None:
         texts = rows.names("name")
         if not rows.has("label") or len(set(zip(names, texts, strict=True))) == len(set(names)):
             names = texts
-    if "\ufffd" in "".join(names):
-        raise ValueError("a label is not UTF-8 text; save the file as UTF-8")
     return [name or None for name in names]

@@ -70,7 +70,8 @@ def _is_other_order(sample: list[list[str]]) -> bool:
     if _are_fractions(lefts) and scores and min(scores) > 1:  # frame, class, score, box
         return True
     # In frame, box, class, score, the "id" is an x that keeps changing, and the "height" a class.
-    changing = 2 * len(set(ids)) > len(ids) > 2
+    counting = set(ids) <= set(range(len(set(ids)) + 1))  # as real ids do, from 0 or 1
+    changing = 2 * len(set(ids)) > len(ids) > 2 and not counting and not _column(sample, 8)
     flat = _are_whole(heights) and bool(widths) and median(widths) > 4 * median(heights)
     return (changing and flat) or not all(each.is_integer() for each in ids)
 

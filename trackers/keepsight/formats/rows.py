@@ -28,6 +28,8 @@ def naming(path: Path) -> Iterator[None]:
     """Turns this package's ValueErrors into the user's error, which names the file."""
     try:
         yield
+    except UnicodeDecodeError:
+        raise KeepsightError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, csv.Error) as error:
         raise KeepsightError(f"{path}: {error}") from None
 
@@ -216,7 +218,7 @@ class BoxRows:
 def read_rows(path: Path, *, mot: bool = False) -> BoxRows:
     """`mot` says that MOTChallenge's format is expected. A header may still name other columns."""
     with naming(path):
-        columns, rows = read_table(path.read_text("utf-8-sig", errors="replace"))
+        columns, rows = read_table(path.read_text("utf-8-sig"))
         if columns:
             rows = [_as_long_as_header(row, columns) for row in rows]
         elif mot or headerless.is_mot(rows):

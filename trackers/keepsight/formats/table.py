@@ -14,6 +14,7 @@ _NUMBER = re.compile(r"nan|m?[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECAS
 _PLAIN_ROW = re.compile(r"[-+.,\de]+")
 _LABEL_AFTER_SCORE = re.compile(r"((?:[-+.\de]+ +){7})([^\W\d]+(?: [^\W\d]+)+)")  # `traffic light`
 _UNITS = {"", "px", "pixel", "pixels"}
+_WHOLE_BOX = re.compile(r"b?box|xyxy|xywh", re.IGNORECASE)  # the name of a column of lists
 _KEYED_CORNER = re.compile(r"""['"]([xy][1-4])['"]+: *([^,}]*)""")
 
 
@@ -24,8 +25,6 @@ class Row(NamedTuple):
 
 def read_table(text: str) -> tuple[Columns | None, list[Row]]:
     """The header's columns, if there is a header, and the rows. Raises ValueError or csv.Error."""
-    if "\0" in text:
-        raise ValueError("this is not UTF-8 text (UTF-16, perhaps); save it as UTF-8")
     if re.match(r'[\s[]*\{\s*"', text):
         raise ValueError("this is JSON; give a table, such as CSV, with a row for each box")
     lines = text.split("\n")
@@ -100,12 +99,12 @@ def _check_is_title(line: str, width: int) -> None:
     elif separator == " ":
         is_header = len(known) > 1 or count == width > 0
     else:
-        is_header = count_known(cells) > 1 or count >= 4
+        is_header = count_known(cells) > 1 or count >= 4 or any(map(_WHOLE_BOX.fullmatch, cells))
     if is_header and not _count_empty_rows([line]):
         found = f"names only {', '.join(known)}" if known else "names no box"
         raise ValueError(
-            f"the header {reprlib.repr(line)} {found}; call the columns x, y, width, height, or "
-            "xmin, ymin, xmax, ymax, or x_center, y_center, width, height"
+            f"the header {reprlib.repr(line)} {found}; give the box four columns, called "
+            "x, y, width, height, or xmin, ymin, xmax, ymax, or x_center, y_center, width, height"
         )
 
 
