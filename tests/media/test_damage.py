@@ -12,6 +12,7 @@ from keepsight.media.sources import open_source
 from tests.support.videos import damage, encode, number_in, steady, timeline
 
 FRAGMENTED = {"movflags": "frag_keyframe+empty_moov+delay_moov"}
+TAGS = bytes.fromhex("1254c367 6003 ec 6000") + bytes(0x2000)  # Matroska's, holding only padding
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.flv"])
@@ -158,10 +159,11 @@ def test_a_truncated_video_is_not_taken_for_a_short_one(tmp_path, name, codec, o
         ("a.mp4", {"movflags": "cmaf", "frag_duration": "50000"}, b""),
         ("a.mp4", {"movflags": "frag_keyframe+hybrid_fragmented"}, b""),
         ("a.mkv", {"live": "1"}, b""),
+        ("a.mkv", {"live": "1"}, TAGS),
         ("a.mkv", {}, bytes(50_000)),
         ("a.flv", {}, b""),
     ],
-    ids=["fragments", "padded fragments", "CMAF", "hybrid", "no size", "padded MKV", "FLV"],
+    ids=["fragments", "padded fragments", "CMAF", "hybrid", "no size", "tags", "padded MKV", "FLV"],
 )
 def test_an_intact_video_is_not_taken_for_a_damaged_one(tmp_path, name, options, trailer):
     path = encode(tmp_path / name, 30, sound="aac", container=options)

@@ -23,6 +23,7 @@ _INDEX_BYTES, _ENTRY_BYTES = 256, 32  # the most that a track's index takes, and
 _SLACK_SECONDS = 0.1  # by which the last packet of an intact file may end before its duration
 _SAMPLE_BYTES = 16  # the most that an MP4 fragment's index takes for each packet
 _MP4_BOX = struct.Struct(">I4s")
+_MATROSKA_METADATA = re.compile(rb"\x12\x54\xc3\x67|\x19\x41\xa4\x69")  # tags or attachments
 # Each of these ends with the size that the file's header states.
 _MATROSKA_SIZE = re.compile(rb"\x1a\x45\xdf\xa3.{,64}?\x18\x53\x80\x67([^\0].{7})", re.DOTALL)
 _FLV_SIZE = re.compile(rb"FLV.*?\x08filesize\0(.{8})", re.DOTALL)
@@ -86,6 +87,8 @@ class DamageMonitor:
             return False
         if self._fragmented:  # its duration is only that of the fragments that were found
             return True
+        if self._path and _has_matroska_metadata_at(self._path, self._read_to):
+            return False
         if not self._file.duration:
             return unexplained > self._largest
         return self._reached < self._file.duration / av.time_base - _SLACK_SECONDS
@@ -136,6 +139,13 @@ def _has_unread_fragment(path: Path, read_to: int) -> bool:
                 return any(block.strip(b"\0") for block in iter(lambda: file.read(1 << 16), b""))
             position = file.seek(position + size)
         return position > max(file.seek(0, os.SEEK_END), read_to)
+
+
+def _has_matroska_metadata_at(path: Path, offset: int) -> bool:
+    """Editors add tags and attachments after the last packet, and they may be of any size."""
+    with path.open("rb") as file:
+        file.seek(offset)
+        return bool(_MATROSKA_METADATA.search(file.read(_PACKET_HEADER_BYTES)))
 
 
 def _has_broken_wmv_block(path: Path, offsets: range) -> bool:
