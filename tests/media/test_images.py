@@ -1,5 +1,7 @@
 import base64
 import io
+import subprocess
+import sys
 import zlib
 
 import cv2
@@ -256,3 +258,17 @@ def test_a_cameras_header_is_read_once_and_a_new_one_is_noticed():
     assert headers.read(small).size == (48, 32)
     assert headers.read(small[:100]) is headers.read(FILES["png"]) is None
     assert headers.read(encoded(BGR)) == first
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_DATA")
+def test_an_image_that_finds_no_memory_is_not_called_damaged():
+    script = (
+        "import resource, cv2, numpy\n"
+        "from keepsight.media.images.decoding import decode_image\n"
+        "png = cv2.imencode('.png', numpy.zeros((8000, 8000), numpy.uint8))[1].tobytes()\n"
+        "decode_image(png)\n"
+        "resource.setrlimit(resource.RLIMIT_DATA, (1, 1))\n"
+        "try: decode_image(png)\n"
+        "except MemoryError as error: print(type(error.__cause__).__name__)\n"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "error\n"

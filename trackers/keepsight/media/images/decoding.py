@@ -137,7 +137,9 @@ def decode_top(
 def _imdecode(data: bytes | memoryview) -> NDArray[Any] | None:
     try:
         return cv2.imdecode(np.frombuffer(data, _BYTE), _AS_STORED)
-    except cv2.error:
+    except cv2.error as error:
+        if error.code == cv2.Error.StsNoMem:
+            raise MemoryError from error
         return None
 
 
