@@ -18,6 +18,7 @@ class Link:
         self.flowing.set()
         self.handshake_delay = 0
         self.streams_opened = 0
+        self.streams_to_refuse = 0  # with a 503 page of its own, as a proxy would
         self._streams = []
         self._cut_after = {}
         threading.Thread(target=self._accept, daemon=True).start()
@@ -54,6 +55,10 @@ class Link:
                 self._streams.append((client, server))
                 self.streams_opened += 1
                 time.sleep(self.handshake_delay)
+                if self.streams_to_refuse:
+                    self.streams_to_refuse -= 1
+                    client.sendall(b"HTTP/1.1 503 Unavailable\r\nContent-Length: 6\r\n\r\n<html>")
+                    return
             server.sendall(request)
             down = threading.Thread(target=self._pass, args=(server, client, is_stream and "down"))
             down.start()

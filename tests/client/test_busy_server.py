@@ -82,3 +82,15 @@ def test_a_stream_or_a_watch_that_finds_no_room_says_so(serve, clip):
         with pytest.raises(ServiceError) as updating:
             session.update(clip.jpegs[1])
     assert (watching.value.code, updating.value.code) == ("server_full", "server_full")
+
+
+def test_a_proxys_own_503_is_retried_as_a_lost_connection_is(driver_type, link, clip):
+    link.streams_to_refuse = 3
+    with driver_type(link.url, clip.frames[0], clip.box, reconnect_seconds=1) as driver:
+        results = [driver.update(clip.frames[1])]
+        assert (boxes_of(results), link.streams_opened) == (clip.boxes[:1], 4)
+        link.streams_to_refuse = 1000
+        link.cut()
+        with pytest.raises(ServiceError, match="HTTP 503") as caught:
+            driver.update(clip.frames[2])
+    assert caught.value.code == "unreachable"

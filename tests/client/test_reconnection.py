@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from keepsight_service.client import AsyncClient, Client, ServiceError
+from keepsight_service.client import AsyncClient, Client, Frame, ServiceError
 from keepsight_service.client.conversation import Conversation
 from keepsight_service.server import Settings, running
 from tests.support.clips import boxes_of, library_boxes, moving
@@ -120,10 +120,10 @@ def test_results_lost_on_the_way_are_each_given_once(server_url, clip, monkeypat
 def test_receive_gives_the_results_that_have_come_before_a_failure(clip):
     with running(Settings(port=0)) as url:
         session = Client(url, reconnect_seconds=0).open(clip.jpegs[0], clip.box)
-        session.send(clip.jpegs[1])
+        session.send(Frame(clip.jpegs[1]))
         session.snapshot()  # which waits for that frame's result
     with session:
-        session.send(clip.jpegs[2])
+        session.send(Frame(clip.jpegs[2]))
         assert session.receive().targets[0].box == clip.jpeg_boxes[0]
         with pytest.raises(ServiceError, match="cannot reach"):
             session.receive()

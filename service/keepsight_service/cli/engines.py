@@ -114,8 +114,7 @@ class OnServer:
         if self._session:
             session = self._session
             seq = frame.number - self._first
-            sent = client.Frame(pixels, seq, frame.time, boxes or None, detections)
-            session.send(sent, copy=False)
+            session.send(client.Frame(pixels, seq, frame.time, boxes or None, detections))
             return cache(lambda: self._renumbered(session.receive()))
         session = self._client.open(pixels, boxes, detections=detections, **vars(self._config))
         self._session = self._stack.enter_context(session)

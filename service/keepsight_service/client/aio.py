@@ -73,7 +73,7 @@ class AsyncClient(BaseClient["Opening"]):
 
 
 class AsyncSession(BaseSession):
-    """The targets of one video. Its methods are those of `Session`, to be awaited."""
+    """The targets of one video. Its methods do as `Session`'s do, and are awaited."""
 
     def __init__(self, client: AsyncClient, info: SessionInfo) -> None:
         super().__init__(info, client._server, client._options)
@@ -96,13 +96,6 @@ class AsyncSession(BaseSession):
     def stream(self, frames: _Frames, *, depth: int | None = None) -> "Results":
         iterator = aiter(frames) if isinstance(frames, AsyncIterable) else iter(frames)
         return Results(self, AsyncFrameReader(iterator, depth))
-
-    async def send(self, frame: Image | Frame, *, copy: bool = True) -> None:
-        await self._run(self._send(frame, copy))
-
-    async def receive(self) -> FrameResult:
-        await self._run(self._until(self._conversation.can_take))
-        return self._conversation.take_result()
 
     async def snapshot(self) -> bytes:
         if socket := self._detach():  # resuming shows whether the server has crashed meanwhile

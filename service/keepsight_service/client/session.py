@@ -12,7 +12,7 @@ import numpy as np
 
 from keepsight_service.client.conversation import DEFAULT_DEPTH, Conversation, Options
 from keepsight_service.client.detector import Detector
-from keepsight_service.client.frames import Frame, Image
+from keepsight_service.client.frames import Frame
 from keepsight_service.client.reading import END, FrameReader, Read
 from keepsight_service.client.server import Server
 from keepsight_service.protocol import SessionInfo
@@ -68,16 +68,14 @@ class BaseSession:
         while not done():
             yield Wait(WAIT_S)
 
-    def _send(self, frame: Image | Frame, copy: bool) -> Iterator[Wait]:
+    def _submit(self, frame: Frame) -> Iterator[Wait]:
         yield from self._until(self._conversation.can_queue)
-        self._conversation.submit(frame, copy)
-        yield Wait(0)
+        self._conversation.submit(frame, copy=False)
 
     def _update(self, frame: Frame) -> Iterator[Wait]:
         if frame.seq != self.seq:  # a correction must come before any later frame
             self._queue_late_frame()
-        yield from self._until(self._conversation.can_queue)
-        self._conversation.submit(frame, copy=False)
+        yield from self._submit(frame)
         yield from self._until(self._conversation.has_all_outcomes)
 
     def _stream(self, reader: FrameReader) -> Iterator[Wait]:

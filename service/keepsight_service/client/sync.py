@@ -100,9 +100,13 @@ class Session(BaseSession):
         finally:
             self._run(self._end_stream(reader))
 
-    def send(self, frame: Image | Frame, *, copy: bool = True) -> None:
-        """Start a frame on its way. Without `copy`, leave its array alone until its result."""
-        self._run(self._send(frame, copy))
+    def send(self, frame: Frame) -> None:
+        """Queue a frame for `receive`, as `keepsight track` does. Its array is not copied.
+
+        It goes out now if the connection is ready, and otherwise during a later call.
+        """
+        self._run(self._submit(frame))
+        self._exchange(0)
 
     def receive(self) -> FrameResult:
         """The result of the oldest frame whose result has not been taken."""

@@ -31,6 +31,11 @@ def checked_changes(changes: Changes | None) -> Changes:
     return changes or {}
 
 
+def check_count(count: int, limit: int) -> None:
+    if count > limit:
+        raise TooManyTargetsError(f"{count} targets are over the limit of {limit}")
+
+
 @dataclass(slots=True)
 class TrackManager:
     max_targets: int
@@ -48,8 +53,7 @@ class TrackManager:
                 )
         count = sum(box is not None for box in changes.values())
         count += sum(not (each.info.detected or each.id in changes) for each in tracks.values())
-        if count > self.max_targets:
-            raise TooManyTargetsError(f"{count} targets are over the limit of {self.max_targets}")
+        check_count(count, self.max_targets)
         prepared: Prepared = {}
         for name, box in changes.items():
             try:

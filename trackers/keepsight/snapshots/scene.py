@@ -12,10 +12,11 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from keepsight.association.exclusion import resolve_overlaps
 from keepsight.association.history import PastFrame, picture_size
+from keepsight.association.management import check_count
 from keepsight.association.scene import Scene
 from keepsight.association.settings import MAX_LATENESS
 from keepsight.association.track import MAX_ID_LENGTH, Track, TrackInfo
-from keepsight.errors import SnapshotError, TooManyTargetsError
+from keepsight.errors import SnapshotError
 from keepsight.geometry import Size
 from keepsight.pose import Pose
 from keepsight.snapshots import container
@@ -91,7 +92,7 @@ def read(data: bytes, max_targets: int | None) -> tuple[StoredConfig, Scene]:
     most = _HEADER_BYTES + max_targets * _TRACK_HEADER_BYTES if max_targets else 2**32
     header, body = container.unseal(MAGIC, _Header, data, most)
     limit, config = max_targets or header.recipe.max_targets, header.recipe
-    _check_count(len(header.members), limit)
+    check_count(len(header.members), limit)
     shapes = [
         picture_size(Size(*size))[::-1] if kept else None for _, size, _, kept in header.history
     ]
@@ -116,7 +117,7 @@ def read(data: bytes, max_targets: int | None) -> tuple[StoredConfig, Scene]:
 
 def of_trackers(snapshots: Mapping[str, bytes], seq: int, size: Size, max_targets: int) -> Scene:
     """The scene of targets that were stored one by one, as version 1 of a session has them."""
-    _check_count(len(snapshots), max_targets)
+    check_count(len(snapshots), max_targets)
     scene = Scene(seq, size)
     for name, data in snapshots.items():
         scene.add(Track(name, restore(data), TrackInfo()))
@@ -131,8 +132,3 @@ def check_tracks(scene: Scene, name: str, preset: str) -> None:
         tracker = track.tracker
         if (tracker.name, tracker.preset, tracker.frame_size) != (name, preset, scene.size):
             raise SnapshotError(f"snapshot has a target, {track.id!r}, from another session")
-
-
-def _check_count(count: int, limit: int) -> None:
-    if count > limit:
-        raise TooManyTargetsError(f"{count} targets are over the limit of {limit}")
