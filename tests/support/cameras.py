@@ -105,6 +105,10 @@ class RtspCamera(Process):
 
 
 class QuietHandler(http.server.SimpleHTTPRequestHandler):
+    def handle(self):
+        with suppress(ConnectionError):  # a reader hangs up once it has the first bytes
+            super().handle()
+
     def log_message(self, *_):
         pass
 
@@ -124,9 +128,7 @@ def serving_folder(folder):
 def mjpeg_camera(parts, boundary="x"):
     """Sends what `parts()` yields to each client, and then hangs up."""
 
-    class Camera(http.server.BaseHTTPRequestHandler):
-        log_message = QuietHandler.log_message
-
+    class Camera(QuietHandler):
         def do_GET(self):
             self.send_response(200)
             self.send_header("Content-Type", f"multipart/x-mixed-replace; boundary={boundary}")
