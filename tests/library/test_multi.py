@@ -1,4 +1,5 @@
 import itertools
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -21,6 +22,7 @@ from keepsight.errors import (
 from keepsight.evaluation.crowd import Crowd, Walker
 from keepsight.evaluation.identities import box_overlaps
 from keepsight.pose import Pose
+from tests.support import crowds
 
 CONFIGS = list(itertools.product(["fssl-ct", "sparse-pf"], ["robust", "paper"]))
 CROWD = Crowd()
@@ -203,6 +205,23 @@ def test_a_restored_tracker_goes_on_exactly(name, preset):
         if number % 7 == 0:
             restored = MultiTracker.restore(restored.snapshot())
     assert restored.snapshot() == original.snapshot()
+
+
+def test_a_version_2_snapshot_goes_on_with_its_ids_labels_and_past_frames():
+    """The fixture has had frames 0 to 6 and their detections. Never remake it."""
+    stored = Path(__file__).with_name("fixtures") / "detections-v2.snapshot"
+    tracker = MultiTracker.restore(stored.read_bytes())
+    tracker.update(crowds.FRAMES[7], detections=Detections(crowds.TRUTH[6].values(), seq=6))
+    for number in range(8, 30):
+        targets = tracker.update(crowds.FRAMES[number], detections=crowds.detected(number))
+    assert [(each.id, each.label) for each in targets] == [("0", "<b>"), ("1", "=1+1")]
+    assert iou(targets[1].box, crowds.TRUTH[29][1]) > 0.7
+
+
+def test_numbering_starts_at_first_id():
+    tracker = MultiTracker(first_id=41)
+    targets = tracker.update(frame_at(0, LEFT, LOW), detections=seen(0, LEFT, LOW))
+    assert [each.id for each in targets] == ["41", "42"]
 
 
 def test_a_damaged_snapshot_is_refused():

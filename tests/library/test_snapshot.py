@@ -82,7 +82,7 @@ def test_the_largest_snapshot_is_within_250_kb(name, preset, largest, clip):
     [
         (lambda data: data[:-1], "checksum"),
         (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "checksum"),
-        (lambda data: data[:4] + b"\x03" + data[5:], "version 3"),
+        (lambda data: data[:4] + b"\x04" + data[5:], "version 4"),
         (lambda data: b"", "not a snapshot"),
         (lambda data: data.hex(), "bytes"),
     ],

@@ -20,6 +20,7 @@ from keepsight_service.sessions import (
     restore_session,
     snapshot_session,
 )
+from tests.support import crowds
 from tests.support.clips import boxes_of, encoded, moving
 
 FIXTURE = Path(__file__).with_name("session-v1.snapshot")
@@ -79,6 +80,15 @@ def change_default(monkeypatch, **params):
 def test_a_snapshot_of_each_version_still_restores(clip, version):
     stored = FIXTURE.with_name(f"session-v{version}.snapshot").read_bytes()
     assert_follows_the_clip(restore_session(stored), clip)
+
+
+def test_a_version_2_snapshot_with_detections_goes_on():
+    """The fixture has had frames 0 to 6 and their detections. Never remake it."""
+    session = restore_session(FIXTURE.with_name("detections-v2.snapshot").read_bytes())
+    for number in range(7, 30):
+        result = session.step(crowds.FRAMES[number], Header(detections=crowds.detected(number)))
+    assert [(each.id, each.label) for each in result.targets] == [("0", "<b>"), ("1", "=1+1")]
+    assert result.targets[1].box == pytest.approx(crowds.TRUTH[29][1], abs=4)
 
 
 def test_a_version_1_snapshot_restores_after_a_default_has_changed(clip, monkeypatch):

@@ -73,8 +73,9 @@ class MultiTracker:
         self.name, self.preset, self.seed = name, preset, checked_seed(seed)
         self.max_targets, self._given = int(max_targets), list(params)
         new_tracker = partial(Tracker, name, preset, self.seed, self.params)
+        scene = Scene(next_id=self.settings.first_id)
         # The server checks frames as it decodes them, and so calls this directly.
-        self.updater = Updater(Scene(), self.settings, TrackManager(self.max_targets, new_tracker))
+        self.updater = Updater(scene, self.settings, TrackManager(self.max_targets, new_tracker))
 
     @property
     def scene(self) -> Scene:

@@ -23,6 +23,8 @@ class Settings(BaseModel):
     """Frames for which a target that is not `tracking` can still come back under its id."""
     max_lateness: int = Field(MAX_LATENESS, ge=0, le=MAX_LATENESS)
     """Frames by which detections may be late. Each takes memory; 0 keeps none."""
+    first_id: int = Field(0, ge=0, lt=10**15)
+    """The number of the first detected target, so that a new session can go on from a lost one."""
 
 
 def split_settings(params: Mapping[str, object]) -> tuple[Settings, dict[str, object]]:

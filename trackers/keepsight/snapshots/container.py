@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from keepsight.errors import SnapshotError, explain
 
-VERSION = 2
+VERSION = 3
 _PREFIX = struct.Struct("<4sIII")  # magic, version, CRC-32 of all that follows, header length
 
 Header = TypeVar("Header", bound=BaseModel)
