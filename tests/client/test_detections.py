@@ -97,7 +97,7 @@ def test_a_detectors_failure_reaches_the_caller(server_url):
         session.detect_with(lambda _: [(1, 2, 3, 4)])
         session.update(FRAMES[1])
         finish(session)
-        with pytest.raises(DetectionsError, match="must return"):
+        with pytest.raises(DetectionsError, match="not list"):
             session.update(FRAMES[2])
         assert session.update(FRAMES[2]).seq == 2
 

@@ -1,5 +1,6 @@
-"""Other programs that tests start."""
+"""Other programs that tests start, and packages that only some tests need."""
 
+import importlib.util
 import os
 import shutil
 import socket
@@ -13,7 +14,16 @@ def require_program(*names):
     for name in names:
         if path := shutil.which(name):
             return path
-    reason = f"{' or '.join(names)} is not installed"
+    return _missing(" or ".join(names))
+
+
+def require_package(name):
+    """The module. Without it the test is skipped, or fails in CI."""
+    return importlib.import_module(name) if importlib.util.find_spec(name) else _missing(name)
+
+
+def _missing(name):
+    reason = f"{name} is not installed"
     if os.environ.get("KEEPSIGHT_TEST_ALL_PROGRAMS"):
         pytest.fail(reason)
     pytest.skip(reason)

@@ -3,10 +3,10 @@
 import json
 import math
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -52,13 +52,71 @@ class Detections:
             seq=None if seq is None else int(seq),
         )
 
+    @classmethod
+    def from_corners(
+        cls,
+        xyxy: Iterable[Iterable[float]],
+        scores: Iterable[float] | None = None,
+        labels: Iterable[str | int | None] | None = None,
+        seq: int | None = None,
+    ) -> Self:
+        """From boxes as left, top, right, bottom, which most detectors give."""
+        return cls([_from_corners(each) for each in _listed("boxes", xyxy)], scores, labels, seq)
+
+
+class SupervisionDetections(Protocol):
+    xyxy: Any
+
+
+class UltralyticsResults(Protocol):
+    boxes: Any
+    names: Any
+
+
+AnyDetections = (
+    Detections | SupervisionDetections | UltralyticsResults | Sequence[UltralyticsResults]
+)
+
+
+def as_detections(value: AnyDetections) -> Detections:
+    """Ours, supervision's, or an Ultralytics result, alone or in the list that a model returns.
+
+    They are known by their attributes, so neither package is imported. A class's name is its
+    label, or else its index.
+    """
+    if isinstance(value, Detections):
+        return value
+    found: Any = value
+    if isinstance(found, list | tuple) and found and _has(found[0], "boxes", "names"):
+        if len(found) > 1:
+            raise DetectionsError(f"detections are for one frame, not a list of {len(found)}")
+        found = found[0]
+    if _has(found, "xyxy", "confidence", "class_id", "data"):
+        labels = found.data.get("class_name", found.class_id)
+        return Detections.from_corners(found.xyxy, found.confidence, labels)
+    if _has(found, "boxes", "obb", "names"):
+        if (boxes := found.obb if found.boxes is None else found.boxes) is None:
+            raise DetectionsError("the Ultralytics result has no boxes; use a model that detects")
+        labels = [found.names.get(int(index), index) for index in boxes.cls.tolist()]
+        return Detections.from_corners(boxes.xyxy, boxes.conf, labels)
+    raise DetectionsError(
+        "detections must be a keepsight.Detections, supervision's Detections or an Ultralytics "
+        f"Results, not {type(value).__name__}"
+    )
+
+
+def _has(value: object, *attributes: str) -> bool:
+    return all(hasattr(value, name) for name in attributes)
+
 
 def _listed(name: str, values: Any, count: int | None = None) -> list[Any]:
     try:
         if isinstance(values, str | bytes | dict):
             raise TypeError
-        listed = list(islice(values, MAX_DETECTIONS + 1))
-    except TypeError:
+        # One copy of a tensor is far quicker than reading each of its numbers from a GPU.
+        plain = values[: MAX_DETECTIONS + 1].tolist() if hasattr(values, "tolist") else values
+        listed = list(islice(plain, MAX_DETECTIONS + 1))
+    except (TypeError, IndexError):
         raise DetectionsError(
             f"detections' {name} must be a list, not {reprlib.repr(values)}"
         ) from None
@@ -82,6 +140,17 @@ def _box(values: Any) -> Box:
             "give x, y, width, height".format(*box)
         )
     return box
+
+
+def _from_corners(values: Any) -> Box:
+    if (corners := as_box(values)) is not None:
+        left, top, right, bottom = corners
+        if -math.inf < left <= right < math.inf and -math.inf < top <= bottom < math.inf:
+            return Box(left, top, right - left, bottom - top)
+    raise DetectionsError(
+        "a detection's corners must be four finite numbers (left, top, right, bottom), "
+        f"not {reprlib.repr(values)}"
+    )
 
 
 def _score(value: Any) -> float:

@@ -17,7 +17,8 @@ from typing import Any, Self
 import httpx
 from websockets.asyncio.client import ClientConnection
 
-from keepsight import Detections, KeepsightError
+from keepsight import KeepsightError
+from keepsight.detections import AnyDetections
 from keepsight_service.client.backoff import Backoff
 from keepsight_service.client.base import BaseClient
 from keepsight_service.client.frames import Frame, Image
@@ -88,7 +89,7 @@ class AsyncSession(BaseSession):
         seq: int | None = None,
         timestamp: float | None = None,
         set: Changes | None = None,
-        detections: Detections | None = None,
+        detections: AnyDetections | None = None,
     ) -> FrameResult:
         await self._run(self._update(Frame(frame, seq, timestamp, set, detections)))
         return self._conversation.take_last_result()

@@ -7,7 +7,7 @@ from typing import Any, Generic, Literal, TypeVar, get_args
 
 import numpy as np
 
-from keepsight import Detections
+from keepsight.detections import AnyDetections, Detections, as_detections
 from keepsight.errors import BoxError, ParameterError
 from keepsight_service.client.conversation import Options
 from keepsight_service.client.frames import Encoding, Image, checked_image, encode
@@ -53,14 +53,16 @@ class BaseClient(ABC, Generic[_Opened]):
         frame: Image,
         box: Boxes | None = None,
         *,
-        detections: Detections | None = None,
+        detections: AnyDetections | None = None,
         tracker: str = "fssl-ct",
         preset: str = "robust",
         seed: int = 0,
         params: Mapping[str, Any] | None = None,
     ) -> _Opened:
         """Start tracking one box, a list of them, a mapping from id to box, or what is detected."""
-        if box is None and detections is None:
+        if detections is not None:
+            detections = as_detections(detections)
+        elif box is None:
             detections = Detections()
         boxes = None if box is None else _named(box)
         image, encoding = checked_image(frame), self._options.encoding

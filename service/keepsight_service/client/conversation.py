@@ -13,7 +13,7 @@ import logging
 import secrets
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import copy as shallow_copy
 from dataclasses import dataclass, field, replace
 from time import monotonic
@@ -23,7 +23,8 @@ import numpy as np
 
 from keepsight import Detections, KeepsightError, ScaledWindow, Size
 from keepsight.association.settings import split_settings
-from keepsight.errors import WindowError
+from keepsight.detections import as_detections
+from keepsight.errors import DetectionsError, WindowError
 from keepsight_service.client.backoff import Backoff
 from keepsight_service.client.detector import BackgroundDetector
 from keepsight_service.client.errors import CONNECTION_ERRORS, frame_refusal, is_busy, is_temporary
@@ -145,14 +146,17 @@ class Conversation:
         frame = frame if isinstance(frame, Frame) else Frame(frame)
         if isinstance(frame.set, Mapping):  # the caller may refill it for the next frame
             frame = replace(frame, set={name: shallow_copy(box) for name, box in frame.set.items()})
+        if frame.detections is not None:
+            with suppress(DetectionsError):  # it is raised again in the frame's turn
+                frame = replace(frame, detections=as_detections(frame.detections))
         borrowed = isinstance(frame.image, np.ndarray)
         if isinstance(frame.image, bytearray | memoryview):
             frame = replace(frame, image=bytes(frame.image))
         elif borrowed and copy:
             frame, borrowed = replace(frame, image=np.array(frame.image)), False
         tag = f"{self._tag_prefix}{next(self._tag_numbers)}"
-        late = None if frame.detections else self.detector.collect(self.seq)
-        whole = not self._options.windows or bool(frame.set or frame.detections or late)
+        late = self.detector.collect(self.seq) if frame.detections is None else None
+        whole = not self._options.windows or bool(frame.set or late) or frame.detections is not None
         self._depth = depth or self.pending + 1
         self._unsent.append(_Pending(frame, tag, whole, self._depth - 1, borrowed, late))
 
@@ -285,7 +289,9 @@ class Conversation:
         order = {"seq": seq, "tag": item.tag, "after": after.seq, "after_tag": after.tag}
         if item.late_detections and not self.detector.is_in_time(item.late_detections, seq):
             item.late_detections = None
-        changes = {"set": frame.set, "detections": frame.detections or item.late_detections}
+        given = frame.detections
+        detections = item.late_detections if given is None else as_detections(given)
+        changes = {"set": frame.set, "detections": detections}
         if parts and isinstance(image, np.ndarray):
             message = encode_parts(
                 image, encoding, parts, **order, timestamp=frame.timestamp, exact=self._exact

@@ -6,14 +6,13 @@ from concurrent.futures import Future
 from copy import copy
 from typing import Any
 
-from keepsight import Detections
-from keepsight.errors import DetectionsError
+from keepsight.detections import AnyDetections, Detections, as_detections
 from keepsight_service.client.frames import Image
 from keepsight_service.client.worker import Worker
 
 logger = logging.getLogger(__name__)
 
-Detector = Callable[[Any], Detections]
+Detector = Callable[[Any], AnyDetections]
 """A detector is given a copy of a frame's image."""
 
 
@@ -59,8 +58,5 @@ class BackgroundDetector:
 
 
 def _detect(detect: Detector, image: Image, seq: int) -> Detections:
-    if not isinstance(found := detect(image), Detections):
-        raise DetectionsError(
-            f"a detector must return a keepsight.Detections, not {type(found).__name__}"
-        )
+    found = as_detections(detect(image))
     return Detections(found.boxes, found.scores, found.labels, seq)

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from keepsight import Detections, ScaledWindow, Size
+from keepsight import ScaledWindow, Size
+from keepsight.detections import AnyDetections
 from keepsight.errors import FrameError
 from keepsight_service.protocol import Header, pack
 from keepsight_service.protocol.envelope import Changes, PartHeader, PixelFormat, header_error
@@ -32,7 +33,7 @@ class Frame:
     seq: int | None = None
     timestamp: float | None = None
     set: Changes | None = None
-    detections: Detections | None = None
+    detections: AnyDetections | None = None
 
 
 def checked_image(image: Image) -> NDArray[np.uint8] | bytes:

@@ -10,7 +10,8 @@ from typing import Any, Self
 import httpx
 from websockets.sync.client import ClientConnection, connect
 
-from keepsight import Detections, KeepsightError
+from keepsight import KeepsightError
+from keepsight.detections import AnyDetections
 from keepsight_service.client.backoff import Backoff
 from keepsight_service.client.base import BaseClient
 from keepsight_service.client.frames import Frame, Image
@@ -76,7 +77,7 @@ class Session(BaseSession):
         seq: int | None = None,
         timestamp: float | None = None,
         set: Changes | None = None,
-        detections: Detections | None = None,
+        detections: AnyDetections | None = None,
     ) -> FrameResult:
         """Track one frame. `set` maps ids to boxes, or None, to correct, add or remove targets."""
         self._run(self._update(Frame(frame, seq, timestamp, set, detections)))

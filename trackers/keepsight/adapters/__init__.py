@@ -3,11 +3,12 @@
 from typing import TYPE_CHECKING
 
 from keepsight.adapters.opencv import OpenCVTracker
+from keepsight.adapters.supervision import to_supervision
 
 if TYPE_CHECKING:
     from keepsight.adapters.got10k import Got10kTracker
 
-__all__ = ["Got10kTracker", "OpenCVTracker"]
+__all__ = ["Got10kTracker", "OpenCVTracker", "to_supervision"]
 
 
 def __getattr__(name: str) -> type:
