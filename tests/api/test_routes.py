@@ -197,7 +197,8 @@ def test_metrics_count_sessions_frames_stages_and_errors(serve, connect_to, clip
 
 def test_the_listed_settings_for_detections_are_taken_in_params(http, clip):
     listed = http.get("/v1/trackers").json()["settings"]["properties"]
-    assert " ".join(listed) == "start_score max_unconfirmed keep_lost max_lateness first_id"
+    names = "start_score max_unconfirmed keep_lost max_lateness first_id inherited_ids"
+    assert list(listed) == names.split()
     params = {name: schema["default"] for name, schema in listed.items()}
     query = clip.query | {"params": json.dumps(params)}
     assert http.post("/v1/sessions", params=query, content=clip.jpegs[0]).json()["params"] == params

@@ -120,13 +120,6 @@ def test_a_detection_corrects_a_box_and_keeps_what_was_learned():
     np.testing.assert_equal(learned(tracker, "mine")["target_templates"][2], first)
 
 
-def test_a_detection_with_another_label_is_another_object():
-    tracker, frame = MultiTracker(), frame_at(0, LEFT)
-    tracker.update(frame, detections=seen(0, LEFT, labels=["rider"]))
-    targets = tracker.update(frame, detections=seen(0, LEFT, LEFT, labels=["horse", "rider"]))
-    assert [(each.id, each.label) for each in targets] == [("0", "rider"), ("1", "horse")]
-
-
 def test_weak_and_repeated_detections_start_nothing():
     detections = seen(0, LEFT, LEFT, LOW, scores=[0.9, 0.8, 0.2])
     targets = MultiTracker().update(frame_at(0, LEFT, LOW), detections=detections)
@@ -150,7 +143,9 @@ def test_an_unconfirmed_target_ends_but_the_callers_does_not():
         targets = tracker.update(frame, detections=Detections())
         removed += tracker.removed
     assert ([(each.id, each.status) for each in targets], removed) == ([("4", "tracking")], ["5"])
-    assert tracker.update(frame, set={"5": None}, detections=seen(0, LOW))[-1].id == "6"
+    for _ in range(4):
+        targets = tracker.update(frame, set={"5": None}, detections=seen(0, LOW))
+    assert [each.id for each in targets] == ["4", "6"]
 
 
 def test_those_that_leave_end_and_no_id_is_used_again():
@@ -238,7 +233,7 @@ def test_a_damaged_snapshot_is_refused():
         (DetectionsError, {"detections": Detections(seq=0), "seq": 31}),
         (DetectionsError, {"detections": Detections([(0.1, 0.2, 0.3, 0.4)])}),
         (DetectionsError, {"detections": [LEFT.box]}),
-        (WindowError, {"detections": Detections(), "origin": (0, 0)}),
+        (WindowError, {"set": {"new": LEFT.box}, "origin": (0, 0)}),
         (BoxError, {"set": {"0": None, "new": (900, 0, 5, 5)}}),
         (UnknownTargetError, {"set": {"nobody": None}}),
         (TooManyTargetsError, {"set": dict.fromkeys("abc", LEFT.box)}),

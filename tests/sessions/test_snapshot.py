@@ -163,7 +163,7 @@ def test_a_snapshot_is_held_to_the_servers_limits(snapshot, limits):
         (["results", 0, "window", "height"], 10**30),
         (["results", 0, "windows", 0, "columns"], 0),
         (["results", 0, "windows", 0, "dx"], -(10**30)),
-        (["results", 0, "windows"], [dict.fromkeys(ScaledWindow._fields, 1)] * 100),
+        (["results", 0, "windows"], [dict.fromkeys(ScaledWindow._fields, 1)] * 1000),
         (["lengths"], {"0": 3}),
     ],
 )

@@ -13,7 +13,7 @@ from keepsight.association.management import Changes, TrackManager, checked_chan
 from keepsight.association.scene import Scene
 from keepsight.association.settings import split_settings
 from keepsight.association.update import Updater
-from keepsight.detections import Detections
+from keepsight.detections import AnyDetections, Detections, as_detections
 from keepsight.errors import NotStartedError, ParameterError, SnapshotError
 from keepsight.frames import Frame, checked_pixels
 from keepsight.geometry import Box, ScaledWindow, Size, Window
@@ -74,8 +74,9 @@ class MultiTracker:
         self.max_targets, self._given = int(max_targets), list(params)
         new_tracker = partial(Tracker, name, preset, self.seed, self.params)
         scene = Scene(next_id=self.settings.first_id)
+        manager = TrackManager(self.max_targets, new_tracker, self.settings.inherited_ids)
         # The server checks frames as it decodes them, and so calls this directly.
-        self.updater = Updater(scene, self.settings, TrackManager(self.max_targets, new_tracker))
+        self.updater = Updater(scene, self.settings, manager)
 
     @property
     def scene(self) -> Scene:
@@ -108,7 +109,7 @@ class MultiTracker:
         frame: Frame | list[Part],
         *,
         set: Changes | None = None,
-        detections: Detections | None = None,
+        detections: AnyDetections | None = None,
         seq: int | None = None,
         origin: tuple[int, int] | None = None,
         exact: bool = False,
@@ -119,11 +120,11 @@ class MultiTracker:
         A list of parts must hold `windows()`. With `origin`, `frame` is one unshrunk part. With
         `origin` or `exact`, parts are refused unless they give the results of the whole frame.
         """
-        changes = checked_changes(set)
+        changes, run = checked_changes(set), _checked_run(detections)
         seq = self.seq + 1 if seq is None else self._checked_seq(seq)
         given = self._checked_frame(frame, origin)
         size = self.scene.size if isinstance(given, list) else Size(*given.window[2:])
-        self.updater.advance(given, size, seq, changes, detections, exact or origin is not None)
+        self.updater.advance(given, size, seq, changes, run, exact or origin is not None)
         return self.targets
 
     def amend(
@@ -131,16 +132,16 @@ class MultiTracker:
         frame: Frame | list[Part],
         *,
         set: Changes | None = None,
-        detections: Detections | None = None,
+        detections: AnyDetections | None = None,
         origin: tuple[int, int] | None = None,
     ) -> list[Target]:
         """Correct the last frame, given again. Nothing is tracked.
 
         The result is as if `set` had come with the frame. Repeating the call changes nothing.
         """
-        changes = checked_changes(set)
+        changes, run = checked_changes(set), _checked_run(detections)
         self._check_started()
-        self.updater.amend(self._checked_frame(frame, origin), changes, detections)
+        self.updater.amend(self._checked_frame(frame, origin), changes, run)
         return self.targets
 
     def window(self, elapsed: int = 1) -> Window:
@@ -197,3 +198,7 @@ class MultiTracker:
     def _check_started(self) -> None:
         if self.seq < 0:
             raise NotStartedError("there is no frame yet: call update with a whole one first")
+
+
+def _checked_run(detections: AnyDetections | None) -> Detections | None:
+    return None if detections is None else as_detections(detections)

@@ -3,6 +3,8 @@
 They run on the event loop. One that reads a session needs that session's lock.
 """
 
+import math
+
 from keepsight.association.history import PICTURE_BYTES
 from keepsight.association.settings import MAX_LATENESS
 from keepsight_service.protocol import Envelope, Header
@@ -16,9 +18,13 @@ TARGET_BYTES = 384 * 1024
 """A tracker with any `params`, and its part of the results that its session keeps."""
 
 _SESSION_BYTES = 32 * 1024
+_DETECTOR_BYTES = 64 * 1024  # its recent scores, and its last unused detections
 _SEQ_BYTES = 40  # for each entry in a result's `dropped`
 _SNAPSHOT_SECONDS_A_BYTE = 1e-9
 _RESTORE_SECONDS_A_BYTE = 1e-8
+_DETECTION_BYTES = 64 * 1024  # its colours, and its overlaps with up to a thousand others
+# These two are for each pixel of a frame that is put together from parts, for its detections.
+_MOSAIC_SECONDS, _MOSAIC_BYTES = 2e-9, 9
 _MAX_JSON_BYTES = 4 * MIB
 # These two are for a tracker with the default `params`, and grow with its `cost`.
 _START_SECONDS = 0.002  # a guess, as a session's measured times say nothing of new targets
@@ -26,7 +32,8 @@ _SCRATCH_BYTES = MIB
 
 
 def bytes_for(targets: int, pictures: int = 0) -> int:
-    return _SESSION_BYTES + targets * TARGET_BYTES + pictures * PICTURE_BYTES
+    detector = _DETECTOR_BYTES + pictures * PICTURE_BYTES if pictures else 0
+    return _SESSION_BYTES + targets * TARGET_BYTES + detector
 
 
 def session_bytes(session: Session) -> int:
@@ -40,7 +47,7 @@ def tracker_bytes(session: Session) -> int:
     They all count from the start, so that no later frame is refused for adding one.
     """
     scene = session.tracker.scene
-    return bytes_for(len(scene.tracks), _pictures(session) if scene.uses_detector else 0)
+    return bytes_for(len(scene.followed), _pictures(session) if scene.uses_detector else 0)
 
 
 def growth(session: Session, targets: int, *, detecting: bool) -> int:
@@ -50,8 +57,9 @@ def growth(session: Session, targets: int, *, detecting: bool) -> int:
 
 
 def targets_after_set(session: Session, header: Header) -> int:
-    tracks, changes = session.tracker.scene.tracks, header.set or {}
-    kept = sum(name not in changes for name in tracks)
+    """Here, as for all memory, a candidate counts as a target."""
+    changes = header.set or {}
+    kept = sum(track.id not in changes for track in session.tracker.scene.followed)
     return min(kept + _boxes_set(header), session.limits.max_targets)
 
 
@@ -81,7 +89,7 @@ def opening_cost(envelope: Envelope, targets: int, config: TrackerConfig, limits
 
 def first_frame_seconds(session: Session) -> float:
     """For a session whose frames have not been timed yet. An update is quicker than a start."""
-    return len(session.tracker.scene.tracks) * _weight(session) * _START_SECONDS
+    return len(session.tracker.scene.followed) * _weight(session) * _START_SECONDS
 
 
 def step_cost(envelope: Envelope, session: Session, recent_seconds: float) -> Cost:
@@ -89,11 +97,16 @@ def step_cost(envelope: Envelope, session: Session, recent_seconds: float) -> Co
     limits, weight = session.limits, _weight(session)
     seconds, memory = reading_cost(envelope, limits.max_pixels)
     if (header := envelope.header).changes_targets:
-        targets = len(session.tracker.scene.tracks)
+        targets = len(session.tracker.scene.followed)
         newcomers = max(starting_detections(session, header) - targets, 0)
         started = min(_boxes_set(header) + newcomers, limits.max_targets)
         seconds += started * weight * _START_SECONDS
         memory += min(started, targets) * TARGET_BYTES  # a tracker is made before its old one goes
+    if header.detections:
+        memory += len(header.detections.boxes) * _DETECTION_BYTES
+        if header.parts:
+            pixels = math.prod(session.size)
+            seconds, memory = seconds + pixels * _MOSAIC_SECONDS, memory + pixels * _MOSAIC_BYTES
     return Cost(max(seconds, recent_seconds), memory + int(weight * _SCRATCH_BYTES))
 
 
@@ -119,5 +132,4 @@ def _boxes_set(header: Header) -> int:
 
 
 def _pictures(session: Session) -> int:
-    lateness = session.tracker.settings.max_lateness
-    return lateness + 1 if lateness else 0
+    return session.tracker.settings.max_lateness + 1

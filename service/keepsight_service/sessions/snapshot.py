@@ -68,11 +68,11 @@ def restore_session(data: bytes | memoryview, limits: Limits = DEFAULT_LIMITS) -
         raise SnapshotError(f"snapshot has invalid tracker settings: {error}") from None
     except TooManyTargetsError as error:
         raise too_many_targets(error) from None
-    _check_results(header.results, tracker)
+    _check_results(header.results, tracker, limits)
 
     session = Session(config, limits, tracker, Levels(*header.levels) if header.levels else None)
-    for each in session.trackers.values():
-        check_cost(each.params.cost, limits)
+    for each in tracker.scene.followed:
+        check_cost(each.tracker.params.cost, limits)
     if session.size != size:
         raise SnapshotError("snapshot has targets from frames of another size than its own")
     session.results.extend(header.results)
@@ -98,7 +98,7 @@ def _restore_tracker(header: _Header, body: bytes, limits: Limits) -> MultiTrack
     return tracker
 
 
-def _check_results(results: list[FrameResult], tracker: MultiTracker) -> None:
+def _check_results(results: list[FrameResult], tracker: MultiTracker, limits: Limits) -> None:
     ids = [target.id for target in results[-1].targets]
     if (results[-1].seq, ids) != (tracker.seq, list(tracker.scene.tracks)):
         raise SnapshotError(
@@ -111,7 +111,7 @@ def _check_results(results: list[FrameResult], tracker: MultiTracker) -> None:
             raise SnapshotError(f"snapshot has a result with over {MAX_DROPPED} frames dropped")
         if min(result.window) < 0 or max(result.window) >= 2**31:
             raise SnapshotError(f"snapshot has an impossible window, {tuple(result.window)}")
-        if len(result.windows) > 2 * len(result.targets) + 1:
+        if len(result.windows) > 2 * limits.max_targets + 1:  # candidates have windows too
             raise SnapshotError("snapshot has a result with more windows than its targets can have")
         for each in result.windows:
             sizes = each.width, each.height, each.columns, each.rows

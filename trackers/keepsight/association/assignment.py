@@ -22,6 +22,14 @@ def overlaps(rows: Sequence[Pose] | Matrix, columns: Sequence[Pose] | Matrix) ->
     return result
 
 
+def shares_inside(rows: Sequence[Pose], columns: Sequence[Pose]) -> Matrix:
+    """The share of each row's area that lies inside each column."""
+    one, other = (np.array([each.width * each.height for each in side]) for side in (rows, columns))
+    ious = overlaps(rows, columns)
+    shares: Matrix = ious / (1 + ious) * (1 + other / one[:, None])
+    return shares
+
+
 def neighbours(poses: Sequence[Pose], room: float = 1.0) -> list[tuple[int, int]]:
     """The pairs of boxes that overlap when `room` times as large, by a sweep from left to right.
 

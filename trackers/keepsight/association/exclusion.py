@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from keepsight.association.assignment import neighbours
+from keepsight.association.motion import surprises
 from keepsight.association.pending import Hypothesis, PendingUpdate, begin_update
 from keepsight.association.track import Track
 from keepsight.pose import Pose
@@ -14,17 +15,19 @@ COVERED = 1 / 3  # the share of a box under a stronger track's, over which nothi
 NESTED = 0.85  # the share of a box inside another, over which it is nested in that
 LEEWAY = 0.1  # how far the IoU of a nested pair may rise above the one that they started with
 CLEARANCE = 1.3  # boxes that are apart when this many times as large cannot meet in one frame
-GATE = 3.0  # the Mahalanobis distance beyond which only a detection brings a hidden track back
+GATE = 7.0  # the surprise beyond which only a detection brings a hidden track back
 
 
-def update_tracks(tracks: Sequence[Track], parts: Sequence[PartPair], elapsed: int) -> None:
-    """Move every track on to the next frame. Each reads its own pair of `parts`."""
+def update_tracks(tracks: Sequence[Track], parts: Mapping[Track, PartPair], elapsed: int) -> None:
+    """Move on to the next frame the tracks that have `parts` to read. The rest keep their place."""
     states = [track.tracker.state for track in tracks]
     poses, misses = [state.pose for state in states], [state.misses for state in states]
     crowded = {index for pair in neighbours(poses, CLEARANCE) for index in pair}
     contested: dict[Track, PendingUpdate] = {}
     for index, track in enumerate(tracks):
-        pending = begin_update(track.tracker, parts[index], elapsed)
+        if track not in parts:
+            continue
+        pending = begin_update(track.tracker, parts[track], elapsed)
         if index in crowded or misses[index] or pending.pose.overlap(poses[index]) < SAME:
             contested[track] = pending
         else:  # at once, while its model is still in the CPU's cache
@@ -33,7 +36,7 @@ def update_tracks(tracks: Sequence[Track], parts: Sequence[PartPair], elapsed: i
     strengths = _arbitrate(tracks, contested, elapsed) if contested else {}
     for track, last, away in zip(tracks, poses, misses, strict=True):
         track.info.suppressed = False
-        if not track.tracker.state.misses:
+        if track in parts and not track.tracker.state.misses:
             track.update_velocity(last, away + elapsed)
     if strengths:
         _suppress(tracks, strengths)
@@ -137,6 +140,10 @@ def _rank(track: Track, hypotheses: list[Hypothesis]) -> tuple[bool, bool, float
 
 
 def _may_overlap(one: Track, other: Track, iou: float) -> bool:
+    """Whether they are nested, or the detector's last run saw them as two kinds of object."""
+    labels = {each.info.label for each in (one, other) if not each.info.unconfirmed}
+    if len(labels - {None}) == 2:
+        return True
     at_first = one.info.nested.get(other.id) or other.info.nested.get(one.id)
     return at_first is not None and iou <= max(at_first + LEEWAY, TAKEN)
 
@@ -154,4 +161,7 @@ def _is_nested(one: Pose, other: Pose) -> bool:
 def _is_within_gate(track: Track, pose: Pose, elapsed: int) -> bool:
     """Where a detector starts tracks, a hidden one's distant match is more likely a new object."""
     away = track.tracker.state.misses
-    return not (track.info.detected and away) or track.distance(pose, away + elapsed) < GATE
+    return (
+        not (track.info.detected and away)
+        or surprises([track.by_tracker(elapsed)], [pose]).item() < GATE
+    )

@@ -57,6 +57,10 @@ def picture_size(frame: Size) -> Size:
     return Size(max(frame.width // step, 1), max(frame.height // step, 1))
 
 
+def picture_scale(frame: Size) -> float:
+    return 1 / _step(frame)
+
+
 def picture_of(pixels: Pixels) -> Picture:
     """Every so many pixels of the green channel, which is in the same place in RGB and BGR.
 
@@ -74,26 +78,34 @@ def _step(frame: Size) -> int:
 
 def carry(poses: Sequence[Pose], frames: Sequence[PastFrame]) -> list[Pose]:
     """Move boxes from the first frame to the last, by the median optical flow inside each."""
-    import cv2  # not worth its import time without a detector
-
     if not poses:
         return []
     size, boxes = frames[-1].size, np.array(poses)
-    scale = 1 / _step(size)
+    scale = picture_scale(size)
     centres, spread = boxes[:, :2] * scale, boxes[:, None, 2:4] * scale * _POINTS
     pictures = [each.picture for each in frames if each.picture is not None and each.size == size]
     for before, after in pairwise(pictures):
-        points = (centres[:, None] + spread).astype(np.float32).reshape(-1, 2)
-        moved, found, _ = cv2.calcOpticalFlowPyrLK(
-            before, after, points, points.copy(), winSize=_FLOW_WINDOW, maxLevel=_FLOW_LEVELS
-        )
-        flow = np.where(found, moved - points, np.nan).reshape(spread.shape)
+        points = (centres[:, None] + spread).reshape(-1, 2)
+        flow = flow_between(before, after, points).reshape(spread.shape)
         flow[np.isnan(flow).all(axis=(1, 2))] = 0  # a box with no texture stays where it is
         centres += _median(flow)
     return [
         Pose(x, y, *pose[2:])
         for (x, y), pose in zip((centres / scale).tolist(), poses, strict=True)
     ]
+
+
+def flow_between(
+    before: Picture, after: Picture, points: NDArray[np.float64]
+) -> NDArray[np.float32]:
+    """How far each point has moved, by Lucas and Kanade's method. NaN where there is no texture."""
+    import cv2  # not worth its import time without a detector
+
+    start = points.astype(np.float32)
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(
+        before, after, start, start.copy(), winSize=_FLOW_WINDOW, maxLevel=_FLOW_LEVELS
+    )
+    return np.where(found, moved - start, np.nan).astype(np.float32)
 
 
 def _median(flow: NDArray[np.float32]) -> NDArray[np.float32]:

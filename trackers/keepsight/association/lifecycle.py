@@ -1,6 +1,7 @@
 """What detections do to a track: correct its box, confirm it, or let it end."""
 
-from keepsight.association.matching import Detection
+from keepsight.association.appearance import blended
+from keepsight.association.runs import Detection
 from keepsight.association.settings import Settings
 from keepsight.association.track import Track, counted
 from keepsight.pose import Pose
@@ -8,41 +9,87 @@ from keepsight.result import Result, Status
 from keepsight.target import OVERHANG, TargetState
 from keepsight.windows.part import Part
 
-GAIN = 0.6  # the share of the way to its detection that a box moves, as both are a little off
+# The shares of the way to its detection that a box moves, as both are a little off.
+GAIN = 0.6
+DENSE_GAINS = 0.5, 0.3  # of its place and its size, where it has many detections to average
 AGREED = 0.8  # the IoU of box and detection over which there is nothing new to learn
 ASTRAY = 0.5  # the IoU under which the box is wrong, and moves all the way
+RELEARN = 4  # a tracker learns from one in so many dense detections
 CONFIRMED = 0.9  # the least confidence that a track has just after its detection
 GRACE = 10  # frames for which the tracker is trusted, however often the detector runs
 DOUBTED = 0.25  # the most confidence of a track that is followed, but reported as `occluded`
 
+SURE = 0.55  # the belief in a detection from which it needs no confirmation
+# A candidate's support. Detections on successive frames err alike, so each counts by the frames
+# since the last, up to `INDEPENDENT`.
+PER_FRAME, PER_BELIEF = 0.15, 2.5
+INDEPENDENT = 3
+PER_MISS = 1.0
+ENOUGH = 4.0
+
 
 def correct(track: Track, detection: Detection, frame: Part) -> None:
     """Move a track to its detection. It keeps what it has learned."""
-    state, model, pose = track.tracker.state, track.tracker.long_term, detection.pose
-    last, away = state.pose, state.misses
-    iou = 0.0 if away else last.overlap(pose)
+    info, state, model = track.info, track.tracker.state, track.tracker.long_term
+    pose, iou = detection.pose, 0.0 if state.misses else state.pose.overlap(detection.pose)
+    learns = iou < AGREED
     if iou > ASTRAY:
-        pose = Pose(*(own + GAIN * (seen - own) for own, seen in zip(last, pose, strict=True)))
+        place = size = GAIN
+        if track.is_densely_detected:
+            (place, size), learns = DENSE_GAINS, info.confirmations % RELEARN == 0
+        steps = zip(state.pose, pose, (place, place, size, size, place), strict=True)
+        pose = Pose(*(own + gain * (seen - own) for own, seen, gain in steps))
     track.tracker.state = state = _moved_to(state, pose)
-    if away:
-        track.update_velocity(last, away)
-    if model and iou < AGREED:
+    if info.last_detected and info.undetected:
+        # As in OC-SORT, what was made of its movement between two detections is taken back.
+        before, info.velocity = info.last_detected
+        track.update_velocity(Pose(*before), info.undetected)
+    if model and learns:
         model.correct(frame, state.pose)
 
 
-def count_run(track: Track, detection: Detection | None, *, new: bool) -> None:
-    """Count a run of the detector that saw the track, or missed it if `detection` is None.
+def count_hit(track: Track, detection: Detection, *, new: bool = True) -> None:
+    """Count a run of the detector that saw the track.
 
     A run that is not `new` describes a frame no later than one already counted, and adds nothing.
     """
     info = track.info
-    if detection is None:
-        info.unconfirmed = counted(info.unconfirmed, new)
-        return
+    if new and track.is_candidate:
+        frames = min(max(info.undetected, 1), INDEPENDENT)
+        info.support += (PER_FRAME + PER_BELIEF * detection.belief) * frames
+    if not detection.shared:
+        track.colours = blended(track.colours, detection.colours, info.undetected)
+    track.vote(detection.labels)
     info.confirmations, info.unconfirmed = counted(info.confirmations, new), 0
-    info.undetected = 0
-    if detection.label is not None:
-        info.label = detection.label
+    info.undetected, info.score = 0, detection.score
+    info.last_detected = track.tracker.state.pose, info.velocity
+
+
+def count_miss(track: Track) -> None:
+    track.info.unconfirmed = counted(track.info.unconfirmed)
+    track.info.support -= PER_MISS * track.is_candidate
+
+
+def is_confirmed(candidate: Track, detection: Detection) -> bool:
+    """Whether a candidate is due an id, just after this detection of it."""
+    return candidate.info.support >= ENOUGH or (detection.belief >= SURE and not detection.weak)
+
+
+def is_false_alarm(track: Track, settings: Settings) -> bool:
+    """Whether the detector has taken back a candidate, or a target that it saw only once."""
+    info = track.info
+    unproven = track.is_candidate or (info.detected and info.confirmations < 2)
+    return unproven and (info.unconfirmed >= settings.max_unconfirmed or info.support < 0)
+
+
+def is_dormant(track: Track, settings: Settings) -> bool:
+    """A lost track that the detector keeps missing is not searched for, as that finds look-alikes.
+
+    Only a detection brings it back.
+    """
+    info = track.info
+    missed = info.detected and info.unconfirmed >= settings.max_unconfirmed
+    return missed and track.tracker.state.lost
 
 
 def result_of(track: Track, settings: Settings) -> Result:
@@ -68,7 +115,7 @@ def status_of(track: Track, settings: Settings) -> Status:
     if info.confirmations < 2:
         doubted = info.unconfirmed > 0
     else:
-        doubted = info.unconfirmed >= settings.max_unconfirmed and info.undetected > GRACE
+        doubted = info.unconfirmed >= settings.max_unconfirmed and info.undetected >= GRACE
     return Status.OCCLUDED if doubted else Status.TRACKING
 
 
@@ -76,12 +123,10 @@ def has_ended(track: Track, settings: Settings) -> bool:
     info, state = track.info, track.tracker.state
     if not info.detected:
         return False
-    if info.absent > settings.keep_lost:
-        return True
-    if info.confirmations < 2 and info.unconfirmed >= settings.max_unconfirmed:
+    if info.absent > settings.keep_lost or is_false_alarm(track, settings):
         return True
     gone = state.status is Status.LOST and info.unconfirmed > 0
-    return gone and track.predict(state.misses).share_inside(state.frame) < 0.5
+    return gone and track.by_tracker().pose.share_inside(state.frame) < 0.5
 
 
 def _moved_to(state: TargetState, pose: Pose) -> TargetState:

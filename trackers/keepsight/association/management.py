@@ -1,17 +1,20 @@
 """Track management: starting and removing the caller's tracks, and starting detected ones."""
 
-import math
 import reprlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from keepsight.association import lifecycle
+from keepsight.association.appearance import histograms_of
+from keepsight.association.assignment import assign
 from keepsight.association.exclusion import resolve_overlaps
-from keepsight.association.lifecycle import count_run
-from keepsight.association.matching import Detection, distinct, match
+from keepsight.association.matching import overlap_gains
+from keepsight.association.runs import Detection
 from keepsight.association.scene import Scene
 from keepsight.association.track import MAX_ID_LENGTH, Track, TrackInfo
 from keepsight.errors import BoxError, ParameterError, TooManyTargetsError, UnknownTargetError
 from keepsight.native.arrays import Pixels
+from keepsight.pose import Pose
 from keepsight.tracker import Tracker
 from keepsight.windows.part import Part
 
@@ -39,7 +42,9 @@ def check_count(count: int, limit: int) -> None:
 @dataclass(slots=True)
 class TrackManager:
     max_targets: int
+    """Candidates count towards it."""
     new_tracker: Callable[[], Tracker]
+    inherited_ids: Collection[str]
     room: int | None = None
     """A lower limit for detections alone, which a server sets while it is short of memory."""
 
@@ -75,74 +80,92 @@ class TrackManager:
         confirmed = {track: _detection_of(track) for track in scene.confirmed_now()}
         for name, tracker in prepared.items():
             if not tracker:
-                scene.remove(name)
-        withdrawn = {track: _detection_of(track) for track in scene.withdraw_new_detected()}
-        placed = self._place(scene, {name: each for name, each in prepared.items() if each})
-        if scene.last_run[0] != scene.seq:
-            return
+                scene.remove(scene.tracks[name])
+        withdrawn = scene.withdraw_newcomers()
+        placed = self._place(scene, frame, {name: each for name, each in prepared.items() if each})
 
         # A track that has just been replaced, removed or hidden gives up its detection too.
-        free = withdrawn | {
-            track: detection
+        free: dict[Detection, Track | None] = {
+            detection: track
             for track, detection in confirmed.items()
             if scene.tracks.get(track.id) is not track or track.tracker.state.misses
         }
-        matched, unmatched = match(placed, list(free.values()), [scene.history[-1]], frame)
-        for track in placed:
-            count_run(track, matched.get(track), new=True)
-        kept = (track for track, detection in withdrawn.items() if detection in unmatched)
-        self._admit(scene, ((track.tracker, track.info) for track in kept), confirmed)
+        free |= {Detection(Pose(*pose), [label]): None for pose, label in scene.unused}
+        detections = list(free)
+        for row, column in assign(overlap_gains(placed, detections)):
+            lifecycle.count_hit(placed[row], detections[column])
+            if (owner := free[detections[column]]) in withdrawn:
+                withdrawn.remove(owner)
+            elif owner in scene.candidates:
+                scene.remove(owner)
+        self._admit(scene, ((track, True) for track in withdrawn), confirmed)
         scene.reserve(scene.removed)
 
     def start_detected(
         self, scene: Scene, pixels: Pixels, detections: list[Detection], matched: Collection[Track]
     ) -> None:
-        """Start a track on each detection in turn, while there is room."""
+        """Start a target or a candidate on each detection in turn, while there is room."""
         self._admit(scene, self._started_on(pixels, detections), matched)
 
-    def _place(self, scene: Scene, trackers: Mapping[str, Tracker]) -> list[Track]:
+    def _place(self, scene: Scene, frame: Part, trackers: Mapping[str, Tracker]) -> list[Track]:
         """Add or restart the caller's tracks. At the limit, they evict detected ones."""
         placed = []
         for name, tracker in trackers.items():
-            old = scene.tracks[name].info if name in scene.tracks else TrackInfo()
-            placed.append(Track(name, tracker, TrackInfo(label=old.label, nested=old.nested)))
+            info = TrackInfo()
+            if old := scene.tracks.get(name):
+                info.label, info.nested = old.info.label, old.info.nested
+            elif name in self.inherited_ids:
+                info.detected, info.confirmations = True, 2
+            colours = histograms_of([tracker.state.pose], frame.pixels)[0]
+            placed.append(Track(name, tracker, info, colours))
             scene.add(placed[-1])
-        while len(scene.tracks) > self.max_targets and (spare := scene.eviction_order()):
-            scene.remove(spare[0].id)
+        spare = [each for each in scene.eviction_order() if each not in placed]
+        for track in spare[: max(len(scene.followed) - self.max_targets, 0)]:
+            scene.remove(track)
         resolve_overlaps([each for each in scene.tracks.values() if each.is_just_set], scene.tracks)
         return placed
 
     def _admit(
-        self, scene: Scene, new: Iterator[tuple[Tracker, TrackInfo]], matched: Collection[Track]
+        self, scene: Scene, new: Iterator[tuple[Track, bool]], matched: Collection[Track]
     ) -> None:
-        """Number and add detected tracks. At the limit, they evict absent ones."""
+        """Add detected tracks, and number the confirmed. At the limit, they evict absent ones."""
         limit = self.max_targets if self.room is None else min(self.room, self.max_targets)
         absent = [each for each in scene.eviction_order() if each.info.absent]
         spare = [each for each in absent if each not in matched]
-        while (len(scene.tracks) < limit or spare) and (started := next(new, None)):
-            if len(scene.tracks) >= limit:
-                scene.remove(spare.pop(0).id)
-            track = Track(scene.new_id(), *started)
-            scene.add(track)
-            resolve_overlaps([track], scene.tracks)
+        while (len(scene.followed) < limit or spare) and (started := next(new, None)):
+            if len(scene.followed) >= limit:
+                scene.remove(spare.pop(0))
+            track, confirmed = started
+            if confirmed:
+                give_id(scene, track)
+            else:
+                scene.candidates.append(track)
 
     def _started_on(
         self, pixels: Pixels, detections: list[Detection]
-    ) -> Iterator[tuple[Tracker, TrackInfo]]:
-        """Lazily, as there may be room for only a few of very many."""
-        while detections:
-            (x, y, width, height, _), _, label = detections[0]
-            detections = distinct(detections[1:], detections[:1])
+    ) -> Iterator[tuple[Track, bool]]:
+        """Each with whether it is confirmed. Lazily, as there may be room for few of very many."""
+        for detection in detections:
+            x, y, width, height, _ = detection.pose
             try:
                 tracker = self._started(pixels, (x - width / 2, y - height / 2, width, height))
             except BoxError:
                 continue  # under a pixel of it is still in the frame
-            yield tracker, TrackInfo(detected=True, label=label, confirmations=1)
+            track = Track("", tracker, TrackInfo(detected=True))
+            lifecycle.count_hit(track, detection)
+            yield track, lifecycle.is_confirmed(track, detection)
 
     def _started(self, pixels: Pixels, box: Iterable[float]) -> Tracker:
         tracker = self.new_tracker()
         tracker.init(pixels, box)
         return tracker
+
+
+def give_id(scene: Scene, track: Track) -> None:
+    """Make a target of a confirmed track that is not in the scene."""
+    track.id, track.info.newcomer = scene.new_id(), True
+    scene.add(track)
+    resolve_overlaps([track], scene.tracks)
 
 
 def _is_done(scene: Scene, name: str, new: Tracker | None) -> bool:
@@ -155,7 +178,9 @@ def _is_done(scene: Scene, name: str, new: Tracker | None) -> bool:
 
 def _detection_of(track: Track) -> Detection:
     """Detections are not kept, so a track stands in for the one that started or corrected it."""
-    return Detection(track.tracker.state.pose, math.inf, track.info.label)
+    info = track.info
+    labels = [] if info.label is None else [info.label]
+    return Detection(track.tracker.state.pose, labels, info.score, colours=track.colours)
 
 
 def _is_id(name: object) -> bool:

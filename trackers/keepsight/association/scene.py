@@ -1,12 +1,15 @@
 """All of a MultiTracker's state: its tracks, the last frames, and the ids it has used."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from keepsight.association.camera import STILL, Shift
 from keepsight.association.history import History
-from keepsight.association.track import Track
+from keepsight.association.scores import ScoreHistory
+from keepsight.association.track import StoredPose, Track, counted
 from keepsight.geometry import Size
 
+UNUSED_KEPT = 32
 _LONGEST_NUMBER = 15  # digits; counting will never reach a longer id
 
 
@@ -15,6 +18,9 @@ class Scene:
     seq: int = -1
     size: Size = Size(0, 0)  # noqa: RUF009 (a tuple)
     tracks: dict[str, Track] = field(default_factory=dict)
+    candidates: list[Track] = field(default_factory=list)
+    """The tracks that have no id yet, and are not reported."""
+    scores: ScoreHistory = field(default_factory=ScoreHistory)
     removed: list[str] = field(default_factory=list)
     """The ids that ended on the current frame."""
     history: History = field(default_factory=History)
@@ -25,15 +31,32 @@ class Scene:
     """The latest frame that a run of the detector has described."""
     last_run: tuple[int, int] = (-1, -1)
     """The frame that the last detections came with, and their checksum, to tell a repeat."""
+    unused: Sequence[tuple[StoredPose, str]] = field(default_factory=list)
+    """The best labelled detections of the current frame that no track has, for a `set`."""
+    had_late_run: bool = False
+    pan: Shift = STILL
+    """The camera's last shift, in pixels a frame."""
 
-    def begin(self, seq: int, size: Size) -> None:
-        """Go on to the next frame. If its size is new, every box is scaled to it."""
+    @property
+    def followed(self) -> list[Track]:
+        """The targets' tracks, and then the candidates."""
+        return [*self.tracks.values(), *self.candidates]
+
+    def begin(self, seq: int, size: Size, elapsed: int, shift: Shift) -> None:
+        """Go on to the next frame. Every box moves with the camera, or is scaled to a new size."""
         if size != self.size:
-            for track in self.tracks.values():
+            for track in self.followed:
                 track.tracker.state = track.tracker.state.resized(size)
+                track.info.last_detected = None
             for past in self.history:
                 past.poses.clear()
-        self.seq, self.size, self.removed = seq, size, []
+        self.seq, self.size, self.removed, self.unused = seq, size, [], []
+        self.pan = shift[0] / elapsed, shift[1] / elapsed
+        for track in self.followed:
+            track.info.undetected = counted(track.info.undetected, elapsed)
+            track.info.newcomer = False
+            if shift != STILL:
+                track.shift(shift)
 
     def add(self, track: Track) -> None:
         """Add a track, or replace the one with its id."""
@@ -44,13 +67,16 @@ class Scene:
         for past in self.history:
             past.poses.pop(track.id, None)
 
-    def remove(self, name: str) -> None:
-        del self.tracks[name]
-        self.removed.append(name)
+    def remove(self, track: Track) -> None:
+        if track.is_candidate:
+            self.candidates.remove(track)
+        else:
+            del self.tracks[track.id]
+            self.removed.append(track.id)
 
-    def withdraw_new_detected(self) -> list[Track]:
-        """Take out the tracks that this frame's detections started, and free their ids."""
-        new = [track for track in self.tracks.values() if track.info.detected and track.is_new]
+    def withdraw_newcomers(self) -> list[Track]:
+        """Take out the tracks that this frame's detections gave ids, and free those."""
+        new = [track for track in self.tracks.values() if track.info.newcomer]
         for track in new:
             del self.tracks[track.id]
             track.info.nested = {}
@@ -80,13 +106,15 @@ class Scene:
         """The tracks that the detections which came with the current frame saw."""
         if self.last_run[0] != self.seq:
             return []
-        tracks = self.tracks.values()
+        tracks = self.followed
         return [each for each in tracks if each.info.confirmations and not each.info.unconfirmed]
 
     def eviction_order(self) -> list[Track]:
-        """The tracks that detections started, from the longest absent to the best confirmed."""
-        detected = [track for track in self.tracks.values() if track.info.detected]
-        return sorted(detected, key=lambda each: (-each.info.absent, each.info.confirmations))
+        """The tracks that detections started: the longest absent, then the least confirmed."""
+        return sorted(
+            (track for track in self.followed if track.info.detected),
+            key=lambda each: (-each.info.absent, not each.is_candidate, each.info.confirmations),
+        )
 
 
 def _number(name: str) -> int | None:

@@ -1,6 +1,7 @@
 """When detections start and end targets."""
 
 from collections.abc import Mapping
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -15,7 +16,8 @@ class Settings(BaseModel):
     )
 
     start_score: float = 0.5
-    """The score that a detection needs to start a target. One under it can only confirm one."""
+    """The score that a detection needs to start a target or a candidate. One under it can only
+    continue one."""
     max_unconfirmed: int = Field(2, ge=1, le=1000)
     """Runs of the detector in a row that may miss a target before it stops being `tracking`.
     One that was detected only once stops at the first miss, and ends at this many."""
@@ -25,6 +27,11 @@ class Settings(BaseModel):
     """Frames by which detections may be late. Each takes memory; 0 keeps none."""
     first_id: int = Field(0, ge=0, lt=10**15)
     """The number of the first detected target, so that a new session can go on from a lost one."""
+    inherited_ids: list[Annotated[str, Field(pattern=r"^[0-9]{1,15}$")]] = Field(
+        [], max_length=1024
+    )
+    """The lost session's detected targets. A box set under one of these ids starts a detected
+    target, which can end by itself."""
 
 
 def split_settings(params: Mapping[str, object]) -> tuple[Settings, dict[str, object]]:

@@ -1,25 +1,29 @@
 """One target among several: its tracker, its detection counts, and its motion model."""
 
-import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Annotated
 
 from pydantic import Field
 
+from keepsight.association.appearance import Histogram, unknown
+from keepsight.association.camera import Shift
+from keepsight.association.motion import Forecast, forecast
 from keepsight.detections import MAX_LABEL_LENGTH
 from keepsight.pose import Pose
-from keepsight.target import MAX_COUNT, Count, Speed
+from keepsight.target import MAX_COUNT, OVERHANG, Count, Speed, TargetState, placed
 from keepsight.tracker import Tracker
 
 MAX_ID_LENGTH = 64
 
 VELOCITY_RATE = 0.08  # the weight of each frame's movement in the mean velocity
-COASTING_FRAMES = 60  # the most frames' worth of movement that is predicted for a hidden track
-# Standard deviations of a prediction.
-BOX_NOISE = 0.25  # in box sizes, however recent the last match is
-DRIFT_NOISE = 0.02  # in box sizes, for each frame since then
-SPEED_NOISE = 0.4  # as a share of the predicted movement
+DENSE_FRAMES = 2  # detections at most this far apart are dense
+LABELS_KEPT = 4
 
+Label = Annotated[str, Field(max_length=MAX_LABEL_LENGTH)]
+_Place = Annotated[float, Field(ge=-(2**32), le=2**32)]
+_Length = Annotated[float, Field(ge=0.5, le=2**31)]
+StoredPose = tuple[_Place, _Place, _Length, _Length, float]
 _Overlap = Annotated[float, Field(ge=0, le=2)]
 
 
@@ -29,7 +33,20 @@ class TrackInfo:
 
     detected: bool = False
     """Whether a detection started it. If not, the caller did, and it never ends by itself."""
-    label: Annotated[str, Field(max_length=MAX_LABEL_LENGTH)] | None = None
+    label: Label | None = None
+    """The commonest in `votes`."""
+    votes: Annotated[dict[Label, Count], Field(max_length=LABELS_KEPT)] = field(
+        default_factory=dict
+    )
+    """How many of its detections had each label."""
+    newcomer: bool = False
+    """Whether detections gave it its id on the current frame."""
+    support: Annotated[float, Field(ge=-100, le=100)] = 0.0
+    """For a candidate, the evidence so far that it is an object."""
+    score: float = 0.0
+    """Of its last detection."""
+    last_detected: tuple[StoredPose, tuple[Speed, Speed]] | None = None
+    """Its pose and velocity just after its last detection."""
     confirmations: Count = 0
     """Runs of the detector that saw it."""
     unconfirmed: Count = 0
@@ -49,8 +66,14 @@ class TrackInfo:
 @dataclass(slots=True, eq=False)
 class Track:
     id: str
+    """Empty for a candidate."""
     tracker: Tracker
     info: TrackInfo
+    colours: Histogram = field(default_factory=unknown)
+
+    @property
+    def is_candidate(self) -> bool:
+        return not self.id
 
     @property
     def is_new(self) -> bool:
@@ -61,36 +84,60 @@ class Track:
     @property
     def is_just_set(self) -> bool:
         """Whether the caller gave its box on the current frame."""
-        return self.is_new and not self.info.detected
+        return self.is_new and not (self.info.newcomer or self.is_candidate)
+
+    @property
+    def is_densely_detected(self) -> bool:
+        """Whether the detector has seen it several times, the last a moment ago."""
+        return self.info.confirmations > 2 and self.info.undetected <= DENSE_FRAMES
+
+    def vote(self, labels: Iterable[str]) -> None:
+        """Count a detection's labels. Of equally common ones, it keeps the one seen first."""
+        votes = self.info.votes
+        for label in labels:
+            if label not in votes and len(votes) == LABELS_KEPT:
+                del votes[min(votes, key=votes.__getitem__)]
+            votes[label] = counted(votes.get(label, 0))
+            self.info.label = max(votes, key=votes.__getitem__)
+
+    def shift(self, shift: Shift) -> None:
+        """Move it with the camera."""
+        state = self.tracker.state = shifted(self.tracker.state, shift)
+        if self.info.last_detected:
+            pose, velocity = self.info.last_detected
+            moved = placed(Pose(*pose).shifted(*shift), state.frame, OVERHANG)
+            self.info.last_detected = moved, velocity
 
     def update_velocity(self, last: Pose, frames: int) -> None:
         """Average in its movement from `last`, which took so many frames."""
         state, (across, down) = self.tracker.state, self.info.velocity
-        rate = min(max(VELOCITY_RATE * frames, 1 / max(state.hits, 1)), 1.0)
+        rate = min(max(VELOCITY_RATE * frames, frames / max(state.hits, 1)), 1.0)
         across += rate * ((state.pose.x - last.x) / state.frame.width / frames - across)
         down += rate * ((state.pose.y - last.y) / state.frame.height / frames - down)
         self.info.velocity = min(max(across, -1.0), 1.0), min(max(down, -1.0), 1.0)
 
-    def predict(self, frames: int) -> Pose:
-        """Where it should be so many frames after it was last seen, if it slows to a stop."""
-        state, (across, down) = self.tracker.state, self.info.velocity
-        coasted = COASTING_FRAMES * math.tanh(frames / COASTING_FRAMES)
-        return state.pose.shifted(
-            across * state.frame.width * coasted, down * state.frame.height * coasted
-        )
+    def by_tracker(self, ahead: int = 0) -> Forecast:
+        """Where it should be, going by the last box that its tracker accepted."""
+        state = self.tracker.state
+        return self._forecast(state.pose, self.info.velocity, state.misses + ahead, state.hits + 1)
 
-    def distance(self, pose: Pose, frames: int) -> float:
-        """The Mahalanobis distance of a box from the predicted place and size."""
-        last, predicted = self.tracker.state.pose, self.predict(frames)
-        spread = math.sqrt(last.width * last.height) * (BOX_NOISE + DRIFT_NOISE * frames)
-        across = spread + SPEED_NOISE * abs(predicted.x - last.x)
-        down = spread + SPEED_NOISE * abs(predicted.y - last.y)
-        return math.hypot(
-            (pose.x - predicted.x) / across,
-            (pose.y - predicted.y) / down,
-            math.log(pose.height / last.height) / BOX_NOISE,
-            math.log(pose.width / last.width) / BOX_NOISE / 2,
-        )
+    def by_detector(self) -> Forecast:
+        """Where it should be, going by its detections alone. With none, its tracker must do."""
+        info = self.info
+        if not info.last_detected:
+            return self.by_tracker()
+        pose, velocity = info.last_detected
+        return self._forecast(Pose(*pose), velocity, info.undetected, info.confirmations)
+
+    def _forecast(
+        self, last: Pose, velocity: tuple[float, float], frames: int, sightings: int
+    ) -> Forecast:
+        width, height = self.tracker.state.frame
+        return forecast(last, (velocity[0] * width, velocity[1] * height), frames, sightings)
+
+
+def shifted(state: TargetState, shift: Shift) -> TargetState:
+    return state._replace(pose=placed(state.pose.shifted(*shift), state.frame, OVERHANG))
 
 
 def counted(count: int, more: int = 1) -> int:

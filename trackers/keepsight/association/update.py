@@ -8,19 +8,25 @@ from typing import cast
 import numpy as np
 
 from keepsight.association import exclusion, lifecycle
-from keepsight.association.history import PastFrame, picture_of, picture_size
+from keepsight.association.associate import associate
+from keepsight.association.camera import SHRINK, STILL, Shift, camera_shift
+from keepsight.association.history import PastFrame, Picture, picture_of, picture_size
 from keepsight.association.management import Changes, Prepared, TrackManager
-from keepsight.association.matching import Detection, detections_in_frame, match
+from keepsight.association.matching import clearly_detected
+from keepsight.association.mosaic import mosaic, picture_from
+from keepsight.association.runs import Detection, detections_in_frame
 from keepsight.association.scene import Scene
 from keepsight.association.settings import Settings
-from keepsight.association.track import counted
+from keepsight.association.track import Track, counted, shifted
 from keepsight.detections import Detections
 from keepsight.errors import DetectionsError, FrameError, WindowError
 from keepsight.geometry import ScaledWindow, Size, Window
 from keepsight.result import Status
-from keepsight.target import MAX_COUNT
+from keepsight.target import MAX_COUNT, OVERHANG
+from keepsight.windows.detected import detection_windows
 from keepsight.windows.part import Part, PartPair
-from keepsight.windows.selection import overview, select_parts
+from keepsight.windows.scaling import Windows
+from keepsight.windows.selection import select_parts
 
 
 @dataclass(slots=True)
@@ -46,37 +52,33 @@ class Updater:
     ) -> None:
         """Track the next frame. A whole one may lack the rows below the window that it needs."""
         scene, elapsed = self.scene, min(seq - self.scene.seq, MAX_COUNT)
-        if isinstance(frame, list):
-            _check_parts_will_do(changes, run)
-            tracks = scene.tracks.values()
-            pairs = [select_parts(each.tracker, elapsed, frame, exact) for each in tracks]
-            whole = frame[0]  # which nothing reads, unless pictures are kept
-            if self._keeps_pictures:
-                whole = Part(Window(0, 0, *size), overview(frame, self._picture_window()))
-        else:
-            pairs, whole = [(frame, frame)] * len(scene.tracks), frame
         detections = [] if run is None else self._checked_run(run, seq, size)
+        whole = self._whole(frame, changes, run, seq, exact)
         prepared = self.manager.prepare(scene, whole.pixels, changes) if changes else None
+        uses_detector = scene.uses_detector or run is not None or not (scene.history or prepared)
+        picture = self._picture(frame) if uses_detector else None
+        shift = self._camera_shift(picture, size)
+        if isinstance(frame, list):
+            pairs = {each: _select(each, frame, shift, elapsed, exact) for each in self._sought()}
+        else:
+            pairs = dict.fromkeys(self._sought(), (frame, frame))
 
         # Nothing can be refused from here on.
-        scene.begin(seq, size)
-        self._track(pairs, elapsed)
-        scene.uses_detector |= run is not None or not (scene.history or prepared)
-        picture = picture_of(whole.pixels) if self._keeps_pictures else None
+        scene.begin(seq, size, elapsed, shift)
+        scene.uses_detector = uses_detector
+        self._track(pairs, detections if run and run.seq in (None, seq) else [], elapsed)
         scene.history.keep(PastFrame(seq, size, {}, picture), self.settings.max_lateness)
         self._finish(whole, run, detections, prepared, elapsed)
 
     def amend(self, frame: Part | list[Part], changes: Changes, run: Detections | None) -> None:
         """Correct the current frame. What the scene already has of the correction is skipped."""
         scene = self.scene
-        if isinstance(frame, list):
-            _check_parts_will_do(changes, run)
-        elif (size := Size(*frame.window[2:])) != scene.size:
+        if isinstance(frame, Part) and (size := Size(*frame.window[2:])) != scene.size:
             raise FrameError(
                 f"frame {scene.seq} was {scene.size.width}×{scene.size.height}, but its correction "
                 f"is {size.width}×{size.height}; give the same frame, or this one with a later seq"
             )
-        whole = frame[0] if isinstance(frame, list) else frame
+        whole = self._whole(frame, changes, run, scene.seq, exact=False)
         detections = [] if run is None else self._checked_run(run, scene.seq, scene.size)
         changes = {
             name: box for name, box in changes.items() if box is not None or name in scene.tracks
@@ -90,7 +92,7 @@ class Updater:
             scene.uses_detector = scene.newest_run >= 0
         scene.uses_detector |= run is not None
         if whole is frame:
-            picture = picture_of(whole.pixels) if self._keeps_pictures else None
+            picture = picture_of(whole.pixels) if scene.uses_detector else None
             scene.history[-1] = scene.history[-1]._replace(picture=picture)
         self._finish(whole, run, detections, prepared, 0)
 
@@ -98,27 +100,41 @@ class Updater:
         """What the next frame must show: as one window, and as windows that may be shrunk."""
         scene, around = self.scene, None
         windows = []
-        if self._keeps_pictures or not scene.tracks:
+        if scene.uses_detector or not scene.tracks:
             around = Window(0, 0, *scene.size)
             if scene.seq >= 0:
-                windows.append(self._picture_window())
-        for track in scene.tracks.values():
-            window, wide, close = track.tracker.windows(elapsed)
+                windows.append(self._overview())
+        for track in self._sought():
+            window, wide, close = _windows_of(track, scene.pan, elapsed)
             around = around.union(window) if around else window
             windows += (wide, close) if close else (wide,)
         return cast(Window, around), windows
 
-    def _track(self, pairs: Sequence[PartPair], elapsed: int) -> None:
-        tracks = list(self.scene.tracks.values())
-        if len(tracks) == 1 and not tracks[0].info.detected:  # one kernel call is quicker
-            tracker = tracks[0].tracker
-            last, away = tracker.state.pose, tracker.state.misses
-            tracker.state = tracker.model.update(pairs[0], tracker.state, elapsed)
-            tracks[0].info.suppressed = False
-            if not tracker.state.misses:
-                tracks[0].update_velocity(last, away + elapsed)
-        elif tracks:
-            exclusion.update_tracks(tracks, pairs, elapsed)
+    def _sought(self) -> list[Track]:
+        """The tracks whose trackers search the next frame."""
+        followed = self.scene.followed
+        return [each for each in followed if not lifecycle.is_dormant(each, self.settings)]
+
+    def _track(
+        self, pairs: dict[Track, PartPair], detections: list[Detection], elapsed: int
+    ) -> None:
+        """Move every track on. One that is plain in this frame's `detections` needs no search."""
+        scene, followed = self.scene, self.scene.followed
+        if len(followed) == 1 and not (detections or followed[0].info.detected):
+            _update_alone(followed[0], pairs[followed[0]], elapsed)
+            return
+        clear = clearly_detected(list(pairs), detections) if detections else []
+        for track in followed:
+            state = track.tracker.state
+            if track in clear:
+                predicted = track.by_detector().pose
+                track.tracker.state = state.accepted(predicted, elapsed, OVERHANG, jumped=False)
+                del pairs[track]
+            elif track not in pairs:
+                track.tracker.state = state.held(elapsed, left=False)
+            elif track.is_candidate:  # which must not take a target's place
+                _update_alone(track, pairs[track], elapsed)
+        exclusion.update_tracks(list(scene.tracks.values()), pairs, elapsed)
 
     def _finish(
         self,
@@ -130,27 +146,14 @@ class Updater:
     ) -> None:
         """The stages after tracking. `set` is last, so that it does the same as a correction."""
         if run is not None:
-            self._associate(frame, run, detections)
+            scene = self.scene
+            seq = scene.seq if run.seq is None else run.seq
+            associate(scene, self.manager, frame, detections, seq)
+            scene.last_run = scene.seq, _checksum(run)
         self._age(elapsed)
         if prepared:
             self.manager.apply(self.scene, frame, prepared)
             self._age(0)
-
-    def _associate(self, frame: Part, run: Detections, detections: list[Detection]) -> None:
-        """Correct the tracks that were detected, and start tracks on the other detections."""
-        scene = self.scene
-        seq = scene.seq if run.seq is None else run.seq
-        tracks = list(scene.tracks.values())
-        matched, unmatched = match(tracks, detections, scene.history.since(seq), frame)
-        for track in tracks:
-            detection = matched.get(track)
-            lifecycle.count_run(track, detection, new=seq > scene.newest_run)
-            if detection and not track.is_just_set:
-                lifecycle.correct(track, detection, frame)
-        scene.newest_run = max(scene.newest_run, seq)
-        scene.last_run = scene.seq, _checksum(run)
-        strong = [each for each in unmatched if each.score >= self.settings.start_score]
-        self.manager.start_detected(scene, frame.pixels, strong, matched)
 
     def _age(self, elapsed: int) -> None:
         """Count the frames gone by, end the tracks that are due, and note where the others are.
@@ -160,26 +163,23 @@ class Updater:
         scene, settings = self.scene, self.settings
         poses, gap = scene.history[-1].poses, elapsed or scene.history.last_gap()
         poses.clear()
-        for track in list(scene.tracks.values()):
+        for track in scene.followed:
             info, state = track.info, track.tracker.state
-            info.undetected = counted(info.undetected, elapsed) or gap
             tracking = lifecycle.status_of(track, settings) is Status.TRACKING
             info.absent = 0 if tracking else counted(info.absent, elapsed) or gap
             if lifecycle.has_ended(track, settings):
-                scene.remove(track.id)
-            elif not state.misses:
+                scene.remove(track)
+                if lifecycle.is_false_alarm(track, settings):
+                    scene.scores.note_false(info.score)
+            elif not (state.misses or track.is_candidate):
                 poses[track.id] = state.pose
         exclusion.forget_parted(scene.tracks)
 
     def _checked_run(self, run: Detections, seq: int, size: Size) -> list[Detection]:
         """The detections that come with frame `seq`, in its pixels."""
-        if not isinstance(run, Detections):
-            raise DetectionsError(
-                f"detections must be a keepsight.Detections, not {type(run).__name__}"
-            )
         history, described = self.scene.history, run.seq
         if described is None or described == seq:
-            return detections_in_frame(run, size, size)
+            return detections_in_frame(run, size, size, self.settings.start_score)
         if described > seq or not history:
             raise DetectionsError(f"detections are for frame {described}, which has not come")
         if seq - described > self.settings.max_lateness:
@@ -187,22 +187,84 @@ class Updater:
                 f"detections for frame {described} are {seq - described} frames late at frame "
                 f"{seq}; the limit is {self.settings.max_lateness}"
             )
-        return detections_in_frame(run, history.since(described)[0].size, size)
-
-    @property
-    def _keeps_pictures(self) -> bool:
-        return self.scene.uses_detector and self.settings.max_lateness > 0
-
-    def _picture_window(self) -> ScaledWindow:
-        return ScaledWindow(0, 0, *self.scene.size, *picture_size(self.scene.size))
-
-
-def _check_parts_will_do(changes: Changes | None, run: Detections | None) -> None:
-    if run is not None or (changes and any(box is not None for box in changes.values())):
-        raise WindowError(
-            "a frame that sets a box or has detections must be whole: "
-            "give it without origin or parts"
+        return detections_in_frame(
+            run, history.since(described)[0].size, size, self.settings.start_score
         )
+
+    def _whole(
+        self,
+        frame: Part | list[Part],
+        changes: Changes | None,
+        run: Detections | None,
+        seq: int,
+        exact: bool,
+    ) -> Part:
+        """The pixels in which boxes are set and detections are read, if the frame has any."""
+        if isinstance(frame, Part):
+            return frame
+        if changes and any(box is not None for box in changes.values()):
+            raise WindowError("a frame that sets a box must be whole: give it without parts")
+        if run is None:
+            return frame[0]
+        size = self.scene.size
+        if exact and not any(each.is_unshrunk() and each.window[2:] == size for each in frame):
+            raise WindowError("for exact results, a frame that has detections must be whole")
+        return mosaic(frame, self._overview(), detection_windows(run, size, seq))
+
+    def _picture(self, frame: Part | list[Part]) -> Picture:
+        if isinstance(frame, Part):
+            return picture_of(frame.pixels)
+        return picture_from(frame, self._overview())
+
+    def _overview(self) -> ScaledWindow:
+        """The whole frame: small for the camera's motion, unless late detections may come too."""
+        scene, (columns, rows) = self.scene, picture_size(self.scene.size)
+        if not (self.settings.max_lateness and (scene.had_late_run or scene.newest_run < 1)):
+            columns, rows = max(columns // SHRINK, 1), max(rows // SHRINK, 1)
+        return ScaledWindow(0, 0, *scene.size, columns, rows)
+
+    def _camera_shift(self, picture: Picture | None, size: Size) -> Shift:
+        if picture is None or size != self.scene.size:
+            return STILL
+        last = self.scene.history[-1]
+        if last.picture is None:
+            return STILL
+        return camera_shift(last.picture, picture, size, last.poses.values())
+
+
+def _update_alone(track: Track, parts: PartPair, elapsed: int) -> None:
+    """With no other track to give way to, one kernel call is enough."""
+    tracker = track.tracker
+    last, away = tracker.state.pose, tracker.state.misses
+    tracker.state = tracker.model.update(parts, tracker.state, elapsed)
+    track.info.suppressed = False
+    if not tracker.state.misses:
+        track.update_velocity(last, away + elapsed)
+
+
+def _windows_of(track: Track, pan: Shift, elapsed: int) -> Windows:
+    """What its tracker will read if the camera goes on as it was."""
+    if pan == STILL:
+        return track.tracker.windows(elapsed)
+    state = shifted(track.tracker.state, (pan[0] * elapsed, pan[1] * elapsed))
+    window, wide, close = track.tracker.model.windows(state, elapsed)
+
+    def panning(each: ScaledWindow) -> ScaledWindow:
+        return each._replace(dx=each.dx + round(pan[0]), dy=each.dy + round(pan[1]))
+
+    return window, panning(wide), close and panning(close)
+
+
+def _select(
+    track: Track, parts: Sequence[Part], shift: Shift, elapsed: int, exact: bool
+) -> PartPair:
+    """The parts that its tracker will read once it has moved with the camera."""
+    tracker, state = track.tracker, track.tracker.state
+    tracker.state = state if shift == STILL else shifted(state, shift)
+    try:
+        return select_parts(tracker, elapsed, parts, exact)
+    finally:
+        tracker.state = state
 
 
 def _checksum(run: Detections) -> int:
