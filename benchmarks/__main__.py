@@ -22,7 +22,7 @@ NEEDS = {
     accuracy.papers: ("sequences",),
     status.exits: ("videos", "sequences"),
     status.splices: ("sequences",),
-    crowds.crowds: ("videos", "sequences"),
+    crowds.crowds: ("videos", "sequences", "crowds"),
     speed.updates: ("videos", "sequences", "peers"),
     sizing.throughput: ("peers",),
     sizing.checkpoints: (),
@@ -51,6 +51,7 @@ def parse_arguments():
     for flag, metavar, meaning in [
         ("--videos", "DIR", "annotated videos of drones, animals, sport and traffic"),
         ("--sequences", "DIR", "annotated sequences, mostly from OTB"),
+        ("--crowds", "DIR", "a real detector's NAME.det.txt for videos of crowds"),
         ("--peers", "DIR", "a folder for each tracker to compare with"),
         ("--before", "PYTHON", "the interpreter of an environment that has an earlier release"),
     ]:

@@ -23,6 +23,7 @@ missed_goals = []
 class Options:
     videos: Path | None
     sequences: Path | None
+    crowds: Path | None
     peers: Path | None
     before: Path | None
     quick: bool

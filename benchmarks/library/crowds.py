@@ -1,8 +1,11 @@
 """Many targets at once: whether each keeps its id, and what they cost together."""
 
+import itertools
 import json
+import pickle
 import subprocess
 import time
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -24,6 +27,10 @@ from keepsight.media.sources import open_source
 BOX_TRACKERS = Path(__file__).parents[1] / "peers" / "box_trackers.py"
 PERIOD = 10  # frames between the detections of a det.txt
 LATENESS = 6  # frames
+RESCORED = {
+    "left out": lambda _: None,
+    "squared and scaled by 0.8": lambda scores: [0.8 * score**2 for score in scores],
+}
 
 # In Bolt2's first frame; model-labelled.
 RUNNERS = [
@@ -38,27 +45,52 @@ RUNNERS = [
 
 
 def crowds(options):
-    """Identities on the MOTChallenge videos, with a detector and without, and a crowd's cost."""
-    folders = find_folders(options.videos).items()
-    videos = [MotSequence.load(folder, name) for name, folder in folders if is_mot_folder(folder)]
-    videos = videos[options.pick(0, -1) :]
-    sparse, rng = [video.detections for video in videos], np.random.default_rng(0)
+    """Identities in crowds, with a real detector, a simulated one and none, and a crowd's cost."""
+    simulated, real = _simulated_crowds(options), real_crowds(options)[options.pick(0, -1) :]
+    seeds, rng = options.pick(SEEDS, 1), np.random.default_rng(0)
+    for period in (1, 5, 10):
+        given = [_one_in(period, video.detections) for video in real]
+        _compare(f"real detections on one frame in {period}", real, given, seeds, options, period)
+        for label, rescore in RESCORED.items():
+            rescored = [_rescored(runs, rescore) for runs in given]
+            _compare(f"the same, with the scores {label}", real, rescored, 1, options)
+    sparse = [video.detections for video in simulated]
     for label, given, period in [
         ("on every tenth frame", sparse, PERIOD),
         ("on every tenth frame, six frames late", list(map(_late, sparse)), None),
-        ("on every frame", [_on_every_frame(video, rng) for video in videos], 1),
+        ("on every frame", [_on_every_frame(video, rng) for video in simulated], 1),
     ]:
-        show(f"IDF1 with detections {label}")
-        for name in robust_trackers():
-            _show_identities(name, videos, given, options.pick(SEEDS, 1))
-        if period and options.peers and (options.peers / "box-trackers").is_dir():
-            _show_box_trackers(options.peers / "box-trackers/bin/python", videos, given, period)
+        _compare(f"simulated detections {label}", simulated, given, seeds, options, period)
     for name in robust_trackers():
         show(f"{name} with no detector: two ids on one object")
-        _show_doubled(name, videos)
+        _show_doubled(name, simulated)
         _show_doubled_runners(name, open_source(options.sequences / "Bolt2"))
         for count in options.pick((20, 64), (20,)):
             _show_cost(name, count)
+
+
+def real_crowds(options):
+    """The video of each NAME.det.txt in --crowds, which is beside it or else in --videos."""
+    videos = []
+    for path in sorted(options.crowds.glob("*.det.txt")):
+        name = path.name.removesuffix(".det.txt")
+        folder = next(filter(Path.is_dir, [options.crowds / name, options.videos / name]))
+        videos.append(MotSequence.load(folder, name, detections=path))
+    return videos
+
+
+def _simulated_crowds(options):
+    folders = find_folders(options.videos).items()
+    videos = [MotSequence.load(folder, name) for name, folder in folders if is_mot_folder(folder)]
+    return videos[options.pick(0, -1) :]
+
+
+def _one_in(period, runs):
+    return {seq: run for seq, run in runs.items() if seq % period == 0}
+
+
+def _rescored(runs, rescore):
+    return {seq: Detections(run.boxes, rescore(run.scores or ())) for seq, run in runs.items()}
 
 
 def _late(runs):
@@ -70,30 +102,53 @@ def _on_every_frame(video, rng):
     return {seq: detect(truth, size, rng) for seq, truth in enumerate(video.truth)}
 
 
-def _show_identities(name, videos, given, seeds):
-    scores = []
+def _compare(label, videos, given, seeds, options, period=None):
+    """Each tracker's mean over videos and seeds. With a `period`, the peers are run too."""
+    show(f"IDF1 with {label}")
+    python = options.peers / "box-trackers/bin/python" if period and options.peers else None
+    results, peers = defaultdict(list), defaultdict(list)
     for video, detections in zip(videos, given, strict=True):
-        frames, trackers = list(video.source), (MultiTracker(name, seed=n) for n in range(seeds))
-        runs = [list(follow(tracker, frames, detections)) for tracker in trackers]
-        idf1, mota, hota = np.mean([video.score(run)[:3] for run in runs], axis=0)
-        show(f"  {name}, {video.name}", f"{idf1:.3f}", f"MOTA {mota:.3f}, HOTA {hota:.3f}")
-        scores.append(idf1)
-    show(f"  {name}, mean", f"{fmean(scores):.3f}")
+        for name, runs in _run_ours(video, detections, seeds).items():
+            results[name].append(np.mean([_scores(video, run) for run in runs], axis=0))
+        if python and python.exists():
+            for name, runs in _run_peers(python, video, detections, period).items():
+                peers[name].append([_scores(video, run) for run in runs])
+    # Each peer has the best of its settings on these very videos.
+    for name, table in peers.items():
+        results[name] = max(np.swapaxes(table, 0, 1), key=lambda rows: rows[:, 0].mean())
+    people = sum(len(set().union(*video.truth)) for video in videos)
+    for name, rows in results.items():
+        idf1, hota, ids = np.transpose(rows)
+        each = " ".join(f"{value:.3f}" for value in idf1)
+        note = f"({each}), HOTA {hota.mean():.3f}, {ids.sum() / people:.2f} ids a person"
+        show(f"  {name}", f"{idf1.mean():.3f}", note)
 
 
-def _show_box_trackers(python, videos, given, period):
-    """Each peer has the best of its eight settings on these very videos."""
-    scores = {}
-    for video, detections in zip(videos, given, strict=True):
-        frames = [None] * len(video.truth)
-        for seq, run in detections.items():
-            frames[seq] = [[*box, score] for box, score in zip(run.boxes, run.scores, strict=True)]
-        request = json.dumps([period, frames]).encode()
-        output = subprocess.check_output([python, "-I", BOX_TRACKERS], input=request)
-        for name, runs in json.loads(output).items():
-            scores.setdefault(name, []).append([video.score(run).idf1 for run in runs])
-    for name, table in scores.items():
-        show(f"  {name}, mean", f"{np.mean(table, axis=0).max():.3f}")
+def _scores(video, run):
+    scores = video.score(run)
+    return scores.idf1, scores.hota, len(set().union(*run))
+
+
+def _run_ours(video, detections, seeds):
+    """Each tracker's runs, which go in step so that a frame is decoded once."""
+    trackers = [MultiTracker(name, seed=n) for name in robust_trackers() for n in range(seeds)]
+    copies = zip(trackers, itertools.tee(video.source, len(trackers)), strict=True)
+    steps = zip(*(follow(tracker, frames, detections) for tracker, frames in copies), strict=True)
+    runs = defaultdict(list)
+    for tracker, run in zip(trackers, zip(*steps, strict=True), strict=True):
+        runs[tracker.name].append(run)
+    return runs
+
+
+def _run_peers(python, video, detections, period):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([python, "-I", BOX_TRACKERS], **pipes) as peer:
+        pickle.dump((period, len(video.truth)), peer.stdin)
+        for seq, frame in itertools.islice(enumerate(video.source), 0, None, period):
+            run = detections.get(seq, Detections())
+            rows = [[*box, score] for box, score in zip(run.boxes, run.scores or (), strict=True)]
+            pickle.dump((frame, rows), peer.stdin)
+        return json.loads(peer.communicate()[0])
 
 
 def _show_doubled(name, videos):

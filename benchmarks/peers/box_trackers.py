@@ -1,76 +1,69 @@
-"""Runs norfair and ByteTrack for the `crowds` benchmark, in an environment that has them.
+"""Runs the `trackers` package for the `crowds` benchmark, in an environment that has it.
 
-It reads JSON: the detector's period, and each frame's `[x, y, width, height, score]` rows, or null
-where the detector did not run. It writes each frame's boxes, for each tracker and setting.
+It reads pickles: the detector's period and the number of frames, and then for each run its frame
+and its `[x, y, width, height, score]` rows. It writes each frame's boxes as JSON, for each tracker
+and setting.
 """
 
 import itertools
 import json
+import pickle
 import sys
+from types import SimpleNamespace
 
-import norfair
 import numpy as np
 import supervision
 
 import trackers
 
-
-def _corners(rows):
-    table = np.array(rows, float).reshape(-1, 5)
-    table[:, 2:4] += table[:, :2]
-    return table
-
-
-def run_norfair(frames, period, distance, lifetime, delay):
-    tracker = norfair.Tracker(
-        "iou", distance, hit_counter_max=lifetime, initialization_delay=delay * period
-    )
-    for rows in frames:
-        found = rows and [norfair.Detection(row[:4].reshape(2, 2)) for row in _corners(rows)]
-        objects = tracker.update() if rows is None else tracker.update(found, period)
-        yield {each.id: each.estimate.ravel() for each in objects}
+ACTIVATIONS, OVERLAPS, BUFFERS = (0.6, 0.8, 0.95), (0.02, 0.2), (30, 90)
+PEERS = {
+    "BoT-SORT": (trackers.BoTSORTTracker, "minimum_iou_threshold_first_assoc"),
+    "C-BIoU": (trackers.CBIoUTracker, "minimum_iou_threshold_first_assoc"),
+    "ByteTrack": (trackers.ByteTrackTracker, "minimum_iou_threshold"),
+}
 
 
-def run_bytetrack(frames, period, overlap, activation, consecutive):
+def read_runs(stream, count):
+    """Each run's detections, and BoT-SORT's estimate of the camera's motion for every setting."""
+    camera = trackers.BoTSORTTracker().cmc
+    for _ in range(count):
+        frame, rows = pickle.load(stream)
+        table = np.array(rows, float).reshape(-1, 5)
+        table[:, 2:4] += table[:, :2]
+        motion = camera.estimate(frame, table[:, :4] if len(table) else None)
+        yield supervision.Detections(table[:, :4], confidence=table[:, 4]), motion
+
+
+def follow(tracker, runs, period):
     """It steps only when the detector runs; between runs its boxes go on at their last speed."""
-    tracker = trackers.ByteTrackTracker(
-        lost_track_buffer=max(30 // period, 3),
-        track_activation_threshold=activation,
-        minimum_consecutive_frames=consecutive,
-        minimum_iou_threshold=overlap,
-    )
-    boxes, speeds, age = {}, {}, 0
-    for rows in frames:
-        age += 1
-        if rows is not None:
-            table = _corners(rows)
-            found = tracker.update(supervision.Detections(table[:, :4], confidence=table[:, 4]))
-            now = {
-                int(k): box for k, box in zip(found.tracker_id, found.xyxy, strict=True) if k >= 0
-            }
-            speeds = {
-                key: (box - boxes.get(key, box)) / age * (age > 1) for key, box in now.items()
-            }
-            boxes, age = now, 0
-        yield {key: box + speeds[key] * age for key, box in boxes.items()}
+    compensates = type(tracker) is trackers.BoTSORTTracker
+    if compensates:  # each estimate is passed in place of the frame that it was made from
+        tracker.cmc = SimpleNamespace(estimate=lambda motion, _: motion)
+    boxes = {}
+    for detections, motion in runs:
+        found = tracker.update(detections, motion if compensates else None)
+        now = {int(k): box for k, box in zip(found.tracker_id, found.xyxy, strict=True) if k >= 0}
+        speeds = {key: (box - boxes.get(key, box)) / period for key, box in now.items()}
+        boxes = now
+        for age in range(period):
+            moved = {key: box + speeds[key] * age for key, box in boxes.items()}
+            yield {key: [*box[:2], *(box[2:] - box[:2])] for key, box in moved.items()}
 
 
 def main():
-    period, frames = json.load(sys.stdin)
-    grids = {
-        "norfair": (run_norfair, [(0.7, 0.95), (3 * period + 1, 3 * period + 15), (0, 1)]),
-        "ByteTrack": (run_bytetrack, [(0.01, 0.1), (0.6, 0.7), (1, 2)]),
-    }
-    results = {
-        name: [
-            [
-                {key: [*box[:2], *(box[2:] - box[:2])] for key, box in boxes.items()}
-                for boxes in run(frames, period, *settings)
-            ]
-            for settings in itertools.product(*grid)
-        ]
-        for name, (run, grid) in grids.items()
-    }
+    period, frames = pickle.load(sys.stdin.buffer)
+    runs = list(read_runs(sys.stdin.buffer, len(range(0, frames, period))))
+    results = {name: [] for name in PEERS}
+    for name, (kind, overlap_name) in PEERS.items():
+        for activation, overlap, buffer in itertools.product(ACTIVATIONS, OVERLAPS, BUFFERS):
+            tracker = kind(
+                lost_track_buffer=buffer // period,
+                track_activation_threshold=activation,
+                minimum_consecutive_frames=2 if period == 1 else 1,
+                **{overlap_name: overlap},
+            )
+            results[name].append(list(follow(tracker, runs, period))[:frames])
     json.dump(results, sys.stdout, default=float)
 
 

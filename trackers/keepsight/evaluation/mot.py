@@ -49,7 +49,14 @@ class MotSequence:
     distractors: set[str]
 
     @classmethod
-    def load(cls, folder: Path, name: str, start_score: float = _DEFAULT_START_SCORE) -> Self:
+    def load(
+        cls,
+        folder: Path,
+        name: str,
+        start_score: float = _DEFAULT_START_SCORE,
+        detections: Path | None = None,
+    ) -> Self:
+        """`detections` is a file to read in place of the folder's own."""
         source = open_source(folder)
         frames = source.count() or 0
         objects = read_true_objects(_file(folder, "gt"), frames)
@@ -63,12 +70,13 @@ class MotSequence:
             for frame in objects
         ]
         warnings = [] if any(truth) else [f"{_file(folder, 'gt')} has no box to score against"]
-        rows, shape = read_rows(_file(folder, "det"), mot=True), next(iter(source)).shape
+        rows = read_rows(detections or _file(folder, "det"), mot=True)
+        shape = next(iter(source)).shape
         runs = detector_runs(rows, source, Size(shape[1], shape[0]), start_score, warnings.append)
         if reason := runs.why_no_target(start_score, 0, frames - 1):
             warnings.append(f"{rows.path} starts no target: {reason}")
-        detections = {seq: run for seq in range(frames) if (run := runs.at(seq)) is not None}
-        return cls(name, source, truth, detections, warnings, objects, distractors)
+        by_seq = {seq: run for seq in range(frames) if (run := runs.at(seq)) is not None}
+        return cls(name, source, truth, by_seq, warnings, objects, distractors)
 
     def read_results(self, path: Path) -> Sequence[BoxesById]:
         """From a file, or from the one with this sequence's name in a folder."""
