@@ -102,6 +102,13 @@ def test_the_clients_take_them(theirs, driver_type, server_url):
     assert targets(theirs) == targets(OURS) != []
 
 
+def test_the_library_takes_them(theirs):
+    updated, amended, ours = MultiTracker(), MultiTracker(), MultiTracker()
+    amended.update(FRAMES[0])
+    assert ours.update(FRAMES[0], detections=OURS) == updated.update(FRAMES[0], detections=theirs)
+    assert amended.amend(FRAMES[0], detections=theirs) == ours.targets != []
+
+
 def test_they_open_a_session(theirs, server_url):
     with Client(server_url) as client, client.open(FRAMES[0], detections=theirs) as session:
         assert to_supervision(session.info.targets).xyxy.tolist() == XYXY.tolist()

@@ -39,6 +39,15 @@ def test_tracking_begins_at_the_first_detection_after_the_start(keepsight):
     assert [len(result["targets"]) for result in results] == [0, 0, 2, 2]
 
 
+def test_detect_every_says_on_which_frames_the_detector_ran(keepsight):
+    Path("once.txt").write_text("1,-1,41,41,30,60,0.9\n2,-1,241,141,30,60,0.9\n")
+    out = keepsight("track street --detections once.txt --detect-every 10").out
+    statuses = [
+        [each["status"] for each in json.loads(line)["targets"]] for line in out.splitlines()
+    ]
+    assert (statuses[:10], "tracking" in statuses[-1]) == ([["tracking"]] * 10, False)
+
+
 def test_the_detections_are_never_overwritten(keepsight):
     assert "is an input" in keepsight(f"{TRACK} -o street/det/det.txt").err
 
@@ -75,6 +84,7 @@ def test_a_target_from_one_false_row_ends(keepsight):
         ("frame,x1,y1,x2,y2\n", "", "it has no boxes"),
         ("1,-1,41,41,30,60,0.4\n", "", "its best score is 0.4, and a target needs 0.5"),
         ("1,-1,41,41,30,60,0.8\n", "--param start_score=0.9", "a target needs 0.9"),
+        ("2,-1,41,41,30,60,0.8\n", "--detect-every 5", "no boxes on frames 0, 5, 10"),
         ("1,-1,41,41,30,60,0.8\n", "--start 5", "rows are for frames 0 to 0"),
     ],
 )

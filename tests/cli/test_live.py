@@ -167,7 +167,7 @@ def test_a_frozen_camera_is_a_break_at_the_first_timeout(camera, monkeypatch):
     arrivals = []
 
     def freeze_and_read():
-        for _ in open_source(camera.url).frames():
+        for _ in open_source(camera.url, reconnect_seconds=0).frames():
             camera.process.send_signal(signal.SIGSTOP)
             arrivals.append(time.monotonic())
 

@@ -10,7 +10,7 @@ import keepsight
 from keepsight import Detections, ScaledWindow, Size, Window
 from keepsight.evaluation.metrics import overlaps
 from keepsight_service.client import Client, Frame
-from keepsight_service.client.frames import cut
+from keepsight_service.client.frames import cut, encode
 from keepsight_service.client.parts import WindowRequest, plan_parts
 from keepsight_service.protocol.envelope import MAX_PARTS
 from tests.support.clips import Clip, boxes_of
@@ -129,6 +129,31 @@ def test_raw_parts_stay_exact_while_a_target_is_lost(server_url):
         (each.box, each.confidence) for each in expected
     ]
     assert (found[20].status, found[-1].status) == ("lost", "tracking")
+
+
+@pytest.mark.parametrize("lateness", [0, 3])
+def test_frames_with_detections_go_shrunk_and_start_targets(server_url, lateness):
+    def detected(number):
+        then = number - lateness
+        return Detections([CLIP.truth[then]], seq=then) if number % 5 == 4 else None
+
+    frames = [Frame(CLIP.frames[n], detections=detected(n)) for n in range(1, 24)]
+    with Client(server_url, encoding="jpeg") as client, client.open(CLIP.frames[0]) as session:
+        (target,) = list(session.stream(frames, depth=4))[-1].targets
+    assert (target.status, overlaps(target.box, CLIP.truth[-1]) > 0.8) == ("tracking", True)
+    assert session.bytes_sent < 2 * len(encode(CLIP.frames[0], "jpeg"))  # four have detections
+
+
+def test_parts_hold_the_search_of_a_target_that_an_unanswered_frame_may_start():
+    overview = ScaledWindow(0, 0, *FRAME, 96, 54)
+    runs = {2: Detections([(900, 500, 40, 40)])}
+    parts = plan_parts(WindowRequest(0, FRAME, [overview]), 2, 3, shrink=True, runs=runs)
+    (tracker := keepsight.create()).init(np.zeros(FRAME[::-1], np.uint8), (900, 500, 40, 40))
+    core = tracker.long_term.core(tracker.state, 1)
+    assert [part.window.covers(core) and part.columns > part.width / 2 for part in parts] == [
+        False,
+        True,
+    ]
 
 
 def eventful():

@@ -49,7 +49,7 @@ def camera(dialect, after_each=lambda: None):
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_mjpeg_is_read_however_a_camera_frames_it(dialect):
     with camera(dialect) as url:
-        source = open_source(url)
+        source = open_source(url, reconnect_seconds=0)
         assert (list(map(number_in, source)), source.live) == (list(range(12)), True)
 
 
@@ -57,7 +57,7 @@ def test_an_mjpeg_frame_does_not_wait_for_the_next():
     credit = threading.Semaphore(3)  # opening may take a few frames
     in_time = []
     with camera("no headers", lambda: in_time.append(credit.acquire(timeout=5))) as url:
-        for number, _ in enumerate(open_source(url)):
+        for number, _ in enumerate(open_source(url, reconnect_seconds=0)):
             if number >= 3:
                 credit.release()
     assert in_time == [True] * 12
@@ -68,7 +68,7 @@ def test_a_silent_mjpeg_camera_is_named(monkeypatch, capfd):
     done, sent = threading.Event(), itertools.count()
     with camera("no type", lambda: next(sent) == 5 and done.wait(30)) as url:
         with pytest.raises(KeepsightError, match="sent nothing"):
-            list(open_source(url))
+            list(open_source(url, reconnect_seconds=0))
         assert capfd.readouterr().err == ""
         done.set()
 
@@ -138,7 +138,7 @@ def ffmpeg_log():
 
 def failure(url):
     with pytest.raises(KeepsightError) as caught:
-        list(open_source(url))
+        list(open_source(url, reconnect_seconds=0))
     return "".join(traceback.format_exception(caught.value))
 
 

@@ -1,11 +1,16 @@
+import itertools
+import math
 import threading
 
 import pytest
 
 from keepsight import KeepsightError
 from keepsight.media import live
-from keepsight.media.base import Source, TimedFrame
+from keepsight.media.base import Source, SourceDownError, TimedFrame
 from keepsight.media.live import Newest, reconnecting
+from keepsight.media.sources import open_source
+from tests.support.cameras import Orbit, QuietHandler, mjpeg_camera, serving
+from tests.support.clips import encoded
 
 
 def frame(number, *, damaged=False):
@@ -45,7 +50,7 @@ class Flaky(Source):
         for number in range(next(self._lengths, 0)):
             self._clock.now += 0.125
             yield frame(number)
-        raise KeepsightError("no signal")
+        raise SourceDownError("no signal")
 
 
 @pytest.fixture
@@ -64,9 +69,32 @@ def test_retries_slow_down_and_numbers_run_on_through_the_outage(clock):
     assert ["back" in line for line in said] == [False, True, False]
 
 
-def test_a_source_that_never_answered_is_not_tried_again(clock):
-    with pytest.raises(KeepsightError, match=r"^no signal$"):
-        next(reconnecting(Flaky(clock, 0, 5), 0, patience=12, stop=clock, report=print))
+def test_a_camera_that_is_down_at_the_start_is_waited_for(clock):
+    source, said = Flaky(clock, *[0] * 1000, 5), []
+    first = next(reconnecting(source, 0, patience=math.inf, stop=clock, report=said.append))
+    assert (first.number, clock.now > 3600) == (0, True)
+    assert said == ["no signal; reconnecting until it is back", "camera is up"]
+
+
+@pytest.mark.parametrize(("status", "requests"), [(401, 1), (403, 1), (404, 1), (503, 2)])
+def test_only_a_server_that_is_down_is_asked_again_at_the_start(status, requests):
+    asked = []
+
+    class Refusing(QuietHandler):
+        def do_GET(self):  # noqa: N802
+            asked.append(self.path)
+            self.send_error(status)
+
+    with serving(Refusing) as url, pytest.raises(KeepsightError):
+        next(iter(open_source(url, reconnect_seconds=0.25)))
+    assert min(len(asked), 2) == requests
+
+
+def test_the_librarys_live_source_reconnects_unless_told_not_to(caplog):
+    with mjpeg_camera(lambda: [encoded(Orbit().frame(0))] * 5) as url:
+        assert len(list(itertools.islice(open_source(url), 12))) == 12
+        assert len(list(open_source(url, reconnect_seconds=0))) == 5
+    assert caplog.text.count("is back") == 2
 
 
 def test_only_needed_frames_and_the_newest_wait_and_then_the_failure():

@@ -1,11 +1,19 @@
+import av
 import cv2
 import numpy as np
 import pytest
 
 import keepsight
 from keepsight import Detections, KeepsightError
-from keepsight_service.protocol import Header
-from keepsight_service.sessions import Limits, Session, TrackerConfig, snapshot_session
+from keepsight_service.protocol import Header, to_json
+from keepsight_service.sessions import (
+    Limits,
+    Session,
+    TrackerConfig,
+    restore_session,
+    snapshot_session,
+)
+from keepsight_service.sessions.pixels import read_frame
 from tests.support.clips import Clip, boxes_of, encoded, library_boxes, moving
 
 NAN = float("nan")
@@ -38,6 +46,31 @@ def test_each_target_is_tracked_as_by_the_library_alone(clip):
 def test_raw_formats_give_the_same_boxes(session, clip, pixel_format, conversion):
     frames = (raw(cv2.cvtColor(frame, conversion), pixel_format) for frame in clip.frames[1:])
     assert boxes_of(session.step(*frame) for frame in frames) == clip.boxes
+
+
+@pytest.mark.parametrize(("pixel_format", "ffmpegs"), [("nv12", "nv12"), ("i420", "yuv420p")])
+def test_ffmpegs_yuv_frames_give_their_colours(session, clip, pixel_format, ffmpegs):
+    def yuv(frame):
+        planes = av.VideoFrame.from_ndarray(frame, format="bgr24").to_ndarray(format=ffmpegs)
+        return planes.tobytes(), Header(format=pixel_format, width=320, height=240)
+
+    colours = np.kron(np.uint8([[(200, 40, 10), (20, 90, 220)]]), np.ones((240, 160, 1), np.uint8))
+    read, _, _ = read_frame(*yuv(colours), session.size, None, 10**6, again=False)
+    assert read.pixels[100, [50, 250]] == pytest.approx(colours[100, [50, 250]].astype(int), abs=3)
+    boxes = boxes_of(session.step(*yuv(frame)) for frame in clip.frames[1:])
+    assert boxes[-1] == pytest.approx(clip.truth[-1], abs=5)
+
+
+@pytest.mark.parametrize(("width", "length", "cause"), [(5, 30, "odd side"), (4, 48, "24 bytes")])
+def test_yuv_of_the_wrong_shape_is_refused(session, width, length, cause):
+    with pytest.raises(KeepsightError, match=cause):
+        session.step(bytes(length), Header(format="nv12", width=width, height=4))
+
+
+def test_a_source_names_the_later_results_too_and_survives_a_snapshot(session, clip):
+    assert "source" not in to_json(session.results[-1])
+    session.step(clip.frames[1], Header(source="door"))
+    assert restore_session(snapshot_session(session)).step(clip.frames[2]).source == "door"
 
 
 def test_grey_frames_may_come_in_a_colour_session(session, clip):

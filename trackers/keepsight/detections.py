@@ -63,6 +63,10 @@ class Detections:
         """From boxes as left, top, right, bottom, which most detectors give."""
         return cls([_from_corners(each) for each in _listed("boxes", xyxy)], scores, labels, seq)
 
+    def with_seq(self, seq: int | None) -> Self:
+        """The same boxes, said to describe that frame."""
+        return type(self)(self.boxes, self.scores, self.labels, seq)
+
 
 class SupervisionDetections(Protocol):
     xyxy: Any

@@ -12,7 +12,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from keepsight_service.protocol import Code, Header, ServiceError
 from keepsight_service.protocol.envelope import MAX_HEADER_BYTES, header_error
 
-TEXT_FIELDS = ("tag", "after_tag", "format")
+TEXT_FIELDS = ("tag", "after_tag", "source", "format")
 """The header's fields that a form gives as plain text. The others are JSON."""
 
 _MAX_PARTS = 32

@@ -10,12 +10,15 @@ from typer import Option
 from keepsight_service.cli.options import (
     ApiKeyOption,
     BoxOption,
+    DetectEveryOption,
+    DetectorOption,
     JsonOption,
     ParamOption,
     PresetOption,
     SeedOption,
     SourceArgument,
     TrackerOption,
+    check_detector,
     parse_boxes,
     parse_params,
     parse_results,
@@ -99,6 +102,8 @@ def track(
             help="A target, in pixels. Repeat for more, or to correct one on a later frame.",
         ),
     ] = None,
+    detector: DetectorOption = None,
+    detect_every: DetectEveryOption = None,
     detections: Annotated[
         Path | None,
         Option(metavar="FILE", help="Start and correct targets from a detector's table."),
@@ -111,6 +116,10 @@ def track(
     ] = None,
     server: Annotated[
         str | None, Option(metavar="URL", help="Track on this server, not in this process.")
+    ] = None,
+    name: Annotated[
+        str | None,
+        Option("--name", metavar="NAME", help='Each JSON result gets "source": NAME.'),
     ] = None,
     output: Annotated[
         Path | None,
@@ -130,8 +139,13 @@ def track(
         Option(help="Of a live source, skip to the newest frame, or track every one."),
     ] = "latest",
     reconnect_seconds: Annotated[
-        float, Option(min=0, metavar="S", help="How long to wait for a live source to come back.")
-    ] = 120,
+        float | None,
+        Option(
+            min=0,
+            metavar="S",
+            help="How long to wait for a camera or server; inf is for ever.  [default: 120]",
+        ),
+    ] = None,
     tracker: TrackerOption = "fssl-ct",
     preset: PresetOption = "robust",
     seed: SeedOption = 0,
@@ -145,15 +159,20 @@ def track(
     from keepsight_service.cli import marks, track
     from keepsight_service.sessions import TrackerConfig
 
-    if not (box or detections):
-        raise typer.BadParameter("give a target, or --detections", param_hint="--box")
+    check_detector(detector, detect_every, detections)
+    if not (box or detections or detector):
+        raise typer.BadParameter("give a target, or --detections or --detector", param_hint="--box")
+    if name is not None and not marks.is_name(name):
+        raise typer.BadParameter(f"give {marks.NAME_RULE}", param_hint="--name")
     config = TrackerConfig(tracker, preset, seed, parse_params(param))
     track.track(
         source,
         marks.parse_marks(box or [], start, end),
         config,
-        track.Reading(start, end, mode, reconnect_seconds),
+        track.Reading(start, end, mode, reconnect_seconds, detect_every),
         detections=detections,
+        detector_name=detector,
+        name=name,
         form=form,
         server=server,
         api_key=api_key,
@@ -224,6 +243,8 @@ def evaluate(
 def load(
     source: SourceArgument,
     box: BoxOption = None,
+    detector: DetectorOption = None,
+    detect_every: DetectEveryOption = None,
     server: Annotated[
         str, Option(metavar="URL", help="The server to test.")
     ] = "http://127.0.0.1:8000",
@@ -279,6 +300,7 @@ def load(
     from keepsight_service.cli import load
     from keepsight_service.load.plan import Goal, Plan
 
+    check_detector(detector, detect_every)
     if find_capacity and goal_ms is None:
         goal_ms = 100
     plan = Plan(
@@ -299,6 +321,8 @@ def load(
         source,
         parse_boxes(box),
         plan,
+        detector_name=detector,
+        detect_every=detect_every,
         truth=truth,
         frames=frames,
         search=find_capacity,

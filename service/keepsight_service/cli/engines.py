@@ -1,16 +1,12 @@
-"""Where `keepsight track` has its frames tracked: in this process, or on a server."""
+"""Where `keepsight track` has its frames tracked: in this process, or on a server (`remote`)."""
 
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
-from dataclasses import replace
-from functools import cache
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import keepsight
 from keepsight import Box, Detections
 from keepsight.frames import Frame
-from keepsight.media.base import Source, TimedFrame
 from keepsight_service.cli import terminal
 from keepsight_service.protocol import FrameResult, Header
 from keepsight_service.sessions import Limits, Session, TrackerConfig
@@ -22,6 +18,16 @@ Answer = Callable[[], FrameResult]
 _OWN_LIMITS = Limits(max_targets=sys.maxsize, max_cost=sys.maxsize)
 
 
+class Step(NamedTuple):
+    """A frame to track, the boxes to set on it, and the detections that come with it."""
+
+    number: int
+    time: float | None
+    pixels: Frame
+    boxes: Mapping[str, Box]
+    detections: Detections | None
+
+
 class Engine(Protocol):
     @property
     def depth(self) -> int:
@@ -30,14 +36,8 @@ class Engine(Protocol):
     def prepare(self) -> None:
         """Do what is slow, before a camera is opened."""
 
-    def step(
-        self,
-        frame: TimedFrame,
-        pixels: Frame,
-        boxes: Mapping[str, Box],
-        detections: Detections | None,
-    ) -> Answer:
-        """Track a frame, after setting `boxes` on it. The first call has some, or `detections`."""
+    def step(self, step: Step) -> Answer:
+        """The first step has boxes, or detections."""
 
 
 class InProcess:
@@ -52,16 +52,9 @@ class InProcess:
         with terminal.loading_trackers():
             keepsight.warm_up()
 
-    def step(
-        self,
-        frame: TimedFrame,
-        pixels: Frame,
-        boxes: Mapping[str, Box],
-        detections: Detections | None,
-    ) -> Answer:
-        header = Header(
-            seq=frame.number, timestamp=frame.time, set=dict(boxes) or None, detections=detections
-        )
+    def step(self, step: Step) -> Answer:
+        number, time, pixels, boxes, detections = step
+        header = Header(seq=number, timestamp=time, set=dict(boxes) or None, detections=detections)
         if self._session:
             result = self._session.step(pixels, header)
         else:
@@ -70,66 +63,3 @@ class InProcess:
             )
             result = self._session.results[-1]
         return lambda: result
-
-
-class OnServer:
-    """The session closes with `stack`. `announce` is given its id once it is open."""
-
-    def __init__(
-        self,
-        config: TrackerConfig,
-        source: Source,
-        url: str,
-        api_key: str | None,
-        stack: ExitStack,
-        announce: Callable[[str], None],
-    ) -> None:
-        from keepsight_service import client  # imported late, to keep other runs' start quick
-
-        self._config, self._stack, self._announce = config, stack, announce
-        self._client = stack.enter_context(client.Client(url, api_key))
-        self._source = source
-        self._session: client.Session | None = None
-        self._first = 0  # the session counts its frames from its own first
-
-    @property
-    def depth(self) -> int:
-        """Results must not wait for the next frames of a camera or a pipe."""
-        from keepsight_service.client.conversation import DEFAULT_DEPTH
-
-        return DEFAULT_DEPTH if self._source.can_reopen else 1
-
-    def prepare(self) -> None:
-        pass
-
-    def step(
-        self,
-        frame: TimedFrame,
-        pixels: Frame,
-        boxes: Mapping[str, Box],
-        detections: Detections | None,
-    ) -> Answer:
-        from keepsight_service import client
-
-        if self._session:
-            session = self._session
-            seq = frame.number - self._first
-            session.send(client.Frame(pixels, seq, frame.time, boxes or None, detections))
-            return cache(lambda: self._renumbered(session.receive()))
-        session = self._client.open(pixels, boxes, detections=detections, **vars(self._config))
-        self._session = self._stack.enter_context(session)
-        self._first = frame.number
-        self._announce(session.id)
-        return lambda: FrameResult(
-            seq=frame.number,
-            timestamp=frame.time,
-            targets=session.info.targets,
-            window=session.info.window,
-            windows=session.info.windows,
-            dropped=[],
-            timing=session.info.timing,
-        )
-
-    def _renumbered(self, result: FrameResult) -> FrameResult:
-        saved = None if result.checkpoint is None else result.checkpoint + self._first
-        return replace(result, seq=result.seq + self._first, checkpoint=saved)

@@ -12,7 +12,7 @@ from keepsight_service.cli.outputs import check_outputs
 
 
 def save_frame(location: str, number: int, output: Path) -> None:
-    source = open_source(location)
+    source = open_source(location, reconnect_seconds=0)
     if output.suffix.lower() not in IMAGE_SUFFIXES:
         raise KeepsightError(f"cannot write an image to {output}; end its name in .png or .jpg")
     check_outputs([output], source.files)

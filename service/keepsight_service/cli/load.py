@@ -5,6 +5,7 @@ import json
 import math
 import sys
 import threading
+from contextlib import redirect_stdout
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from rich.live import Live
 from keepsight import Box, KeepsightError
 from keepsight.media.sources import open_source
 from keepsight_service.cli import load_tables, terminal
+from keepsight_service.cli.detector import DEFAULT_EVERY, Detector
 from keepsight_service.cli.outputs import check_outputs
 from keepsight_service.load.capacity import find_capacity
 from keepsight_service.load.clip import Clip, record
@@ -31,6 +33,8 @@ def load(
     boxes: list[Box],
     plan: Plan,
     *,
+    detector_name: str | None,
+    detect_every: int | None,
     truth: Path | None,
     frames: int,
     search: bool,
@@ -41,19 +45,33 @@ def load(
         raise KeepsightError("--find-capacity needs a frame rate; give --fps above 0")
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise KeepsightError(f"cannot draw to {plot}; end its name in .png, .svg or .pdf")
-    source = open_source(location)
+    source = open_source(location, reconnect_seconds=0)
     check_outputs([plot], source.files)
     if plan.fps:
         frames = min(frames, math.ceil(plan.fps * plan.duration) + 1)
     with terminal.waiting("Encoding the frames"):
-        clip = record(source, boxes, frames, truth)
+        clip = record(source, boxes, frames, truth, detecting=bool(detector_name))
+    stdout = sys.stdout
+    if detector_name:
+        stdout = terminal.reserve_stdout()
+        with Detector(detector_name) as detector, terminal.waiting("Detecting"):
+            clip = _with_detections(clip, detector, detect_every or DEFAULT_EVERY)
     if plan.windows:
         with terminal.waiting("Cutting the windows"):
             clip = asyncio.run(rehearse(clip, plan))
-    with terminal.finishing_on_interrupt() as stop:
+    with terminal.finishing_on_interrupt() as stop, redirect_stdout(stdout):
         passed = (_search if search else _once)(clip, plan, stop, as_json, plot)
     if not passed:
         raise typer.Exit(1)
+
+
+def _with_detections(clip: Clip, detector: Detector, every: int) -> Clip:
+    """The detector runs before the clock starts, since it is the server that is measured."""
+    detections = {
+        index: detector.submit(index, clip.decode(index).pixels).result()
+        for index in range(0, len(clip.frames), every)
+    }
+    return replace(clip, detections=detections)
 
 
 def _once(clip: Clip, plan: Plan, stop: threading.Event, as_json: bool, plot: Path | None) -> bool:

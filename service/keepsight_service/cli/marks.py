@@ -12,6 +12,11 @@ Marks = dict[int, dict[str, Box]]
 """The boxes to set on each frame, by the frame's number and then the target's id, in order."""
 
 _LONGEST_NAME = 64  # as in the protocol
+NAME_RULE = f"a name of 1 to {_LONGEST_NAME} printable characters"
+
+
+def is_name(text: str) -> bool:
+    return 0 < len(text) <= _LONGEST_NAME and text.isprintable()
 
 
 def parse_marks(texts: list[str], start: int, end: int | None) -> Marks:
@@ -27,8 +32,8 @@ def parse_marks(texts: list[str], start: int, end: int | None) -> Marks:
         numbers, at, frame = (part.strip() for part in rest.partition("@"))
         if not equals:
             name = str(next(unnamed))
-        elif not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
-            raise _refusal(text, f"needs a name of 1 to {_LONGEST_NAME} printable characters")
+        elif not is_name(name):
+            raise _refusal(text, f"needs {NAME_RULE}")
         elif re.search(r"@\s*\d+$", name):
             raise _refusal(text, "needs its @FRAME after the box, as in car=10,20,30,40@45")
         if at and not (frame.isdecimal() and len(frame) < 16):

@@ -41,6 +41,21 @@ ApiKeyOption = Annotated[
         help="The server's key. Prefer the variable: other users can see a command line.",
     ),
 ]
+DetectorOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE.py:FUNCTION",
+        help="Find targets with this function of a BGR frame. MODULE:FUNCTION works too.",
+    ),
+]
+DetectEveryOption = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        metavar="N",
+        help="Detect on frames 0, N, 2N…  [default: 5; on a live source, whenever it is free]",
+    ),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 
 
@@ -70,6 +85,19 @@ def parse_boxes(texts: list[str] | None) -> "list[Box]":
         return [parse_box(text) for text in texts or ()]
     except BoxError as error:
         raise typer.BadParameter(str(error), param_hint="--box") from None
+
+
+def check_detector(name: str | None, every: int | None, saved: Path | None = None) -> None:
+    """`--detector`, `--detect-every` and `--detections`."""
+    if name is None:
+        if every and not saved:
+            raise typer.BadParameter("there is no detector to run", param_hint="--detect-every")
+    elif saved:
+        raise typer.BadParameter("give it or --detections, not both", param_hint="--detector")
+    elif not re.fullmatch(r".+:[\w.]+", name):
+        raise typer.BadParameter(
+            f"{name!r} is not FILE.py:FUNCTION or MODULE:FUNCTION", param_hint="--detector"
+        )
 
 
 def parse_params(settings: list[str] | None) -> dict[str, Any]:

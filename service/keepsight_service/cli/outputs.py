@@ -1,7 +1,6 @@
 """Where a command's results go, and in which format."""
 
 import itertools
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from keepsight.evaluation.sequences import is_truth_file
 from keepsight.formats import writers
 from keepsight_service.cli.pipes import has_unread
 from keepsight_service.protocol import FrameResult, to_json
+from keepsight_service.protocol.messages import MAX_DROPPED
 
 ResultWriter = Callable[[FrameResult], None]
 
@@ -62,9 +62,9 @@ def result_files(path: Path | None, form: str, targets: int) -> list[Path]:
 
 @contextmanager
 def open_writer(
-    paths: list[Path], form: str, ids: list[str], start: int, *, skipping: bool
+    paths: list[Path], stdout: TextIO, form: str, ids: list[str], start: int, *, skipping: bool
 ) -> Iterator[ResultWriter]:
-    """A writer to the files of `result_files`, or to stdout if there are none.
+    """A writer to the files of `result_files`, or to `stdout` if there are none.
 
     Each result's `dropped` is set to the frames left out since the last result, or since `start`.
 
@@ -76,7 +76,7 @@ def open_writer(
         files: list[TextIO] = [
             stack.enter_context(path.open("w", buffering=1, encoding="utf-8", newline=""))
             for path in paths
-        ] or [sys.stdout]
+        ] or [stdout]
         emit = _format_writer(form, files, ids)
         due, held = start, None
 
@@ -84,7 +84,7 @@ def open_writer(
             nonlocal due, held
             held = None if always or not has_unread(files[0]) else result
             if not held:
-                result.dropped, due = list(range(due, result.seq)), result.seq + 1
+                result.dropped, due = list(range(due, result.seq)[-MAX_DROPPED:]), result.seq + 1
                 emit(result)
                 files[0].flush()
 

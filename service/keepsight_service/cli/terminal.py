@@ -1,11 +1,12 @@
 """Progress, tables and Ctrl-C. Progress goes to stderr, and only when that is a terminal."""
 
+import os
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 import typer
 from rich import box
@@ -27,6 +28,17 @@ def console(*, stderr: bool = False) -> Console:
 def complain(message: str) -> None:
     line = "".join(char if char.isprintable() else " " for char in message)
     print(f"keepsight: {line}", file=sys.stderr)
+
+
+def reserve_stdout() -> TextIO:
+    """The real stdout, for results. Whatever else is printed there now goes to stderr.
+
+    This is never undone, as a C library may flush what it printed only when the process ends.
+    """
+    results = os.fdopen(os.dup(1), "w", buffering=1, encoding=sys.stdout.encoding)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr  # or Python's buffer would hold a print back for hours
+    return results
 
 
 def table(label: str, *figures: str) -> Table:
@@ -68,6 +80,21 @@ def loading_trackers() -> AbstractContextManager[None]:
 
 
 @contextmanager
+def _handling(handler: Callable[..., object], *numbers: int) -> Iterator[None]:
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+
+
+def interrupting_on_sigterm() -> AbstractContextManager[None]:
+    """SIGTERM does as Ctrl-C does. A container's first process would otherwise ignore it."""
+    return _handling(signal.default_int_handler, signal.SIGTERM)
+
+
+@contextmanager
 def finishing_on_interrupt(given: threading.Event | None = None) -> Iterator[threading.Event]:
     """Ctrl-C or SIGTERM sets the event, so that output ends whole; the exit status is then 130.
 
@@ -80,12 +107,8 @@ def finishing_on_interrupt(given: threading.Event | None = None) -> Iterator[thr
             raise KeyboardInterrupt
         stop.set()
 
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
+    with _handling(handle, signal.SIGINT, signal.SIGTERM):
         yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
     if stop.is_set():
         raise typer.Exit(INTERRUPTED)
 

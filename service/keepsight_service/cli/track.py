@@ -5,7 +5,7 @@ import math
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -17,12 +17,14 @@ from keepsight.formats.detections import DetectorRuns, detector_runs
 from keepsight.formats.rows import BoxRows, read_rows
 from keepsight.frames import Frame
 from keepsight.geometry import checked_box
-from keepsight.media.base import Source, TimedFrame
-from keepsight.media.live import Newest, reconnecting
+from keepsight.media.base import Source, TimedFrame, TimedFrames
+from keepsight.media.live import RECONNECT_SECONDS, Newest, reconnecting
 from keepsight.media.output import VideoWriter, check_video_name, draw
 from keepsight.media.sources import open_source
 from keepsight_service.cli import terminal
-from keepsight_service.cli.engines import Answer, Engine, InProcess, OnServer
+from keepsight_service.cli.detecting import DetectedFrames, as_saved, on_every, when_free
+from keepsight_service.cli.detector import DEFAULT_EVERY, Detector
+from keepsight_service.cli.engines import Answer, Engine, InProcess, Step
 from keepsight_service.cli.frame import damaged_frame, no_such_frame
 from keepsight_service.cli.marks import Marks
 from keepsight_service.cli.outputs import check_outputs, choose_format, open_writer, result_files
@@ -33,12 +35,13 @@ from keepsight_service.sessions import TrackerConfig
 
 @dataclass(frozen=True)
 class Reading:
-    """Which frames are tracked. `mode` and `reconnect_seconds` apply to a live source."""
+    """Which frames are tracked and detected. `None` stands for an option that was not given."""
 
     start: int
     end: int | None
     mode: Mode
-    reconnect_seconds: float
+    reconnect_seconds: float | None
+    detect_every: int | None
 
 
 class _Tracked(NamedTuple):
@@ -54,6 +57,8 @@ def track(
     reading: Reading,
     *,
     detections: Path | None,
+    detector_name: str | None,
+    name: str | None,
     form: str | None,
     server: str | None,
     api_key: str | None,
@@ -61,9 +66,10 @@ def track(
     render: Path | None,
 ) -> None:
     reuse_freed_memory()
-    source, stop = open_source(location), threading.Event()
+    source = open_source(location, reconnect_seconds=0)  # `_start` reconnects, until `stop`
+    stop = threading.Event()
     ids = list(dict.fromkeys(name for boxes in marks.values() for name in boxes))
-    form = choose_format(output, form, detecting=bool(detections))
+    form = choose_format(output, form, detecting=bool(detections or detector_name))
     files = result_files(output, form, len(ids))
     rows = read_rows(detections, mot=True) if detections else None
     fit = partial(_fit_detections, rows, source, config, reading, needed=not marks)
@@ -71,31 +77,39 @@ def track(
     if render:
         check_video_name(render)
 
-    def announce(session_id: str) -> None:
-        if source.live:  # for whoever wants to watch it
-            terminal.complain(f"tracking in session {session_id}")
+    with terminal.interrupting_on_sigterm(), ExitStack() as stack:
+        engine: Engine
+        if server:
+            from keepsight_service.cli.remote import OnServer  # the client is slow to import
 
-    with ExitStack() as stack:
-        engine: Engine = (
-            InProcess(config)
-            if not server
-            else OnServer(config, source, server, api_key, stack, announce)
-        )
-        frames, detected = _start(source, marks, fit, reading, engine, stop, stack)
-        steps = _ahead(_track(source, frames, marks, detected, engine, stop), engine.depth)
+            engine = stack.enter_context(
+                OnServer(config, source, server, api_key, name, reading.reconnect_seconds, stop)
+            )
+        else:
+            engine = InProcess(config)
+        stdout, detector = sys.stdout, None
+        if detector_name:
+            stdout = stack.enter_context(terminal.reserve_stdout())
+            detector = stack.enter_context(Detector(detector_name))
+        frames, runs = _start(source, marks, fit, reading, engine, stop, stack)
+        detected = _detect(source, frames, detector or runs, reading, config)
+        stack.enter_context(closing(detected))
+        steps = _ahead(_track(source, detected, marks, engine, stop), engine.depth)
         if (opening := next(steps, None)) is None:
             raise KeepsightError(f"{source.name} has no frame that decodes")
         # Only now that tracking has begun are earlier outputs replaced.
         with terminal.finishing_on_interrupt(stop), ExitStack() as outputs:
             skipping = source.live and reading.mode == "latest"
             write = outputs.enter_context(
-                open_writer(files, form, ids, reading.start, skipping=skipping)
+                open_writer(files, stdout, form, ids, reading.start, skipping=skipping)
             )
             rendering = _Render(render, source, opening.frame, outputs) if render else None
-            advance = _open_progress(source, reading, bool(files), outputs)
+            advance = _open_progress(source, reading, not files and stdout.isatty(), outputs)
             for step in terminal.until(stop, itertools.chain([opening], steps)):
                 if not step.frame.damaged:
-                    write(step.answer())
+                    result = step.answer()
+                    result.source = name
+                    write(result)
                 if rendering:
                     rendering.write(step)
                 advance()
@@ -111,35 +125,44 @@ def _start(
     engine: Engine,
     stop: threading.Event,
     stack: ExitStack,
-) -> tuple[Iterator[TimedFrame], DetectorRuns]:
-    """The frames to track and their detections, once the engine is ready for them."""
+) -> tuple[TimedFrames, DetectorRuns]:
+    """The frames to track and their saved detections, once the engine is ready for them."""
     # Preparing may take a while. A camera is opened afterwards, so that its first frame is fresh.
     # A recording is opened first, so that a mistake is reported without that wait.
     if prepared := source.live:
         engine.prepare()
+    patience = RECONNECT_SECONDS if reading.reconnect_seconds is None else reading.reconnect_seconds
     frames = reconnecting(
-        source,
-        reading.start,
-        patience=reading.reconnect_seconds,
-        stop=stop,
-        report=terminal.complain,
+        source, reading.start, patience=patience, stop=stop, report=terminal.complain
     )
     with ExitStack() as on_error:
         on_error.enter_context(closing(frames))
         opening, size = _read_to_first_picture(source, frames, reading.start)
         _check_marks(source, marks, opening[0].number, size)
-        detected = fit_detections(size)
+        runs = fit_detections(size)
+        if not prepared:
+            engine.prepare()
         on_error.pop_all()
-    rest: Iterable[TimedFrame]
     if source.live and reading.mode == "latest":
-        needed = {*marks, *detected.recorded, *([] if reading.end is None else [reading.end])}
+        needed = {*marks, *runs.recorded, *([] if reading.end is None else [reading.end])}
         later = [number for number in needed if number > opening[-1].number]
-        rest = stack.enter_context(Newest(frames, later, stop))
-    else:
-        rest = stack.enter_context(closing(frames))
-    if not prepared:
-        engine.prepare()
-    return _until(reading.end, itertools.chain(opening, rest)), detected
+        frames = iter(stack.enter_context(Newest(frames, later, stop)))
+    return _until(reading.end, opening, frames), runs
+
+
+def _detect(
+    source: Source,
+    frames: TimedFrames,
+    detector: Detector | DetectorRuns,
+    reading: Reading,
+    config: TrackerConfig,
+) -> DetectedFrames:
+    if isinstance(detector, DetectorRuns):
+        return as_saved(detector, frames)
+    if not source.live:
+        return on_every(detector, reading.detect_every or DEFAULT_EVERY, frames)
+    max_lateness = config.create_multi(1).settings.max_lateness
+    return when_free(detector, reading.detect_every or 1, frames, max_lateness)
 
 
 def _read_to_first_picture(
@@ -149,9 +172,8 @@ def _read_to_first_picture(
     damaged: list[TimedFrame] = []
     for frame in frames:
         if not frame.damaged:
-            pixels = frame.read()
-            kept = frame._replace(read=pixels.view)  # so that it is not decoded again
-            return [*damaged, kept], Size(pixels.shape[1], pixels.shape[0])
+            height, width = (picture := frame.decoded()).read().shape[:2]
+            return [*damaged, picture], Size(width, height)
         damaged.append(frame)
     raise damaged_frame(source, damaged[0].number) if damaged else no_such_frame(source, start)
 
@@ -170,6 +192,7 @@ def _fit_detections(
         return DetectorRuns({})
     start_score = config.create_multi(1).settings.start_score
     runs = detector_runs(rows, source, size, start_score, terminal.complain)
+    runs = DetectorRuns(runs.recorded, reading.detect_every)
     if reason := runs.why_no_target(start_score, reading.start, reading.end):
         message = f"{rows.path} starts no target: {reason}"
         if needed:
@@ -193,27 +216,23 @@ def _check_marks(source: Source, marks: Marks, first: int, size: Size) -> None:
         raise no_such_frame(source, last)
 
 
-def _until(end: int | None, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
-    for frame in frames:
-        if end is None or frame.number <= end:
-            yield frame
-        if end is not None and frame.number >= end:
-            return
+def _until(end: int | None, opening: list[TimedFrame], rest: TimedFrames) -> TimedFrames:
+    with closing(rest):
+        for frame in itertools.chain(opening, rest):
+            if end is None or frame.number <= end:
+                yield frame
+            if end is not None and frame.number >= end:
+                return
 
 
 def _track(
-    source: Source,
-    frames: Iterable[TimedFrame],
-    marks: Marks,
-    detected: DetectorRuns,
-    engine: Engine,
-    stop: threading.Event,
+    source: Source, frames: DetectedFrames, marks: Marks, engine: Engine, stop: threading.Event
 ) -> Iterator[_Tracked]:
     """Each frame with its result. A damaged frame repeats the last picture and result."""
     waiting, last, begun = deque(marks), None, False
-    for damaged, run in itertools.groupby(frames, lambda frame: frame.damaged):
+    for damaged, run in itertools.groupby(frames, lambda pair: pair[0].damaged):
         skipped = []
-        for frame in run:
+        for frame, detections in run:
             if damaged:
                 if frame.number in marks and not source.live:
                     raise damaged_frame(source, frame.number)
@@ -225,9 +244,8 @@ def _track(
             while waiting and waiting[0] <= frame.number:
                 boxes |= marks[waiting.popleft()]
             pixels = frame.read()
-            detections = detected.at(frame.number)
             if begun := begun or bool(boxes) or detections is not None:
-                answer = engine.step(frame, pixels, boxes, detections)
+                answer = engine.step(Step(frame.number, frame.time, pixels, boxes, detections))
             else:
                 answer = partial(_without_targets, frame, pixels)
             yield (last := _Tracked(frame, pixels, answer))
@@ -285,9 +303,9 @@ class _Render:
 
 
 def _open_progress(
-    source: Source, reading: Reading, to_files: bool, stack: ExitStack
+    source: Source, reading: Reading, results_shown: bool, stack: ExitStack
 ) -> Callable[[], None]:
-    shown = sys.stderr.isatty() and (to_files or not sys.stdout.isatty())
+    shown = sys.stderr.isatty() and not results_shown
     count = source.estimate_count() if shown else None
     if count and reading.end is not None:
         count = min(count, reading.end + 1)

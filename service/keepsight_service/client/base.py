@@ -58,15 +58,19 @@ class BaseClient(ABC, Generic[_Opened]):
         preset: str = "robust",
         seed: int = 0,
         params: Mapping[str, Any] | None = None,
+        name: str | None = None,
     ) -> _Opened:
-        """Start tracking one box, a list of them, a mapping from id to box, or what is detected."""
+        """Start tracking one box, a list of them, a mapping from id to box, or what is detected.
+
+        `name` becomes the `source` of each result, for the session's watchers too.
+        """
         if detections is not None:
             detections = as_detections(detections)
         elif box is None:
             detections = Detections()
         boxes = None if box is None else _named(box)
         image, encoding = checked_image(frame), self._options.encoding
-        message = encode(image, encoding, set=boxes, detections=detections)
+        message = encode(image, encoding, set=boxes, detections=detections, source=name)
         query = {"tracker": tracker, "preset": preset, "seed": seed}
         query["params"] = json.dumps(dict(params or {}), default=str)
         return self._open("POST", "/v1/sessions", params=query, content=message)

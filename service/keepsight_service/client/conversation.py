@@ -37,7 +37,7 @@ from keepsight_service.client.frames import (
     encode_parts,
     size_of,
 )
-from keepsight_service.client.parts import WindowHistory, WindowRequest, plan_parts
+from keepsight_service.client.parts import WindowHistory, WindowRequest, is_detecting, plan_parts
 from keepsight_service.client.replay import Position, Replay
 from keepsight_service.client.server import Server
 from keepsight_service.protocol import (
@@ -91,6 +91,7 @@ class Conversation:
     def __init__(self, info: SessionInfo, server: Server, options: Options) -> None:
         self.bytes_sent = 0
         self.backoff = Backoff(options.reconnect_seconds)
+        self._last_failure: Exception | None = None
         self.detector = BackgroundDetector(split_settings(info.params)[0].max_lateness)
         self._server, self._options, self._exact = server, options, options.encoding != "jpeg"
         self._max_message_bytes = info.max_message_bytes
@@ -121,6 +122,11 @@ class Conversation:
     def pending(self) -> int:
         """How many frames have an outcome still to be taken."""
         return len(self._unsent) + len(self._in_flight) + len(self._outcomes)
+
+    @property
+    def failure(self) -> Exception | None:
+        """Why frames are being sent again, if they are."""
+        return self._last_failure if self.backoff.is_failing() else None
 
     def has_all_outcomes(self) -> bool:
         return not (self._unsent or self._in_flight)
@@ -156,7 +162,7 @@ class Conversation:
             frame, borrowed = replace(frame, image=np.array(frame.image)), False
         tag = f"{self._tag_prefix}{next(self._tag_numbers)}"
         late = self.detector.collect(self.seq) if frame.detections is None else None
-        whole = not self._options.windows or bool(frame.set or late) or frame.detections is not None
+        whole = not self._options.windows or bool(frame.set)
         self._depth = depth or self.pending + 1
         self._unsent.append(_Pending(frame, tag, whole, self._depth - 1, borrowed, late))
 
@@ -244,7 +250,7 @@ class Conversation:
         """
         error = cause
         if isinstance(cause, CONNECTION_ERRORS):
-            error = self._server.error_for(cause)
+            error = self._last_failure = self._server.error_for(cause)
             if is_temporary(error.code) and self.backoff.schedule_retry():
                 return
         self._abandoned_tags.update(item.tag for item in self._unsent if item.message)
@@ -285,19 +291,19 @@ class Conversation:
         seq, size = _seq_of(item, after.seq), size_of(image)
         if seq == self.seq and self._last_is_foreign:
             raise ServiceError(Code.STALE_SEQ, f"another client sent frame {seq}; send a later one")
-        parts = self._parts(item, size, after.seq, seq)
         order = {"seq": seq, "tag": item.tag, "after": after.seq, "after_tag": after.tag}
         if item.late_detections and not self.detector.is_in_time(item.late_detections, seq):
             item.late_detections = None
         given = frame.detections
         detections = item.late_detections if given is None else as_detections(given)
-        changes = {"set": frame.set, "detections": detections}
+        fields = order | {"timestamp": frame.timestamp, "detections": detections}
+        self._windows.add_run(seq, detections)
+        parts = self._parts(item, size, after.seq, seq)
         if parts and isinstance(image, np.ndarray):
-            message = encode_parts(
-                image, encoding, parts, **order, timestamp=frame.timestamp, exact=self._exact
-            )
+            detecting = is_detecting(self._windows.runs, seq)
+            message = encode_parts(image, encoding, parts, detecting, **fields, exact=self._exact)
         else:
-            message = encode(image, encoding, **order, **changes, timestamp=frame.timestamp)
+            message = encode(image, encoding, **fields, set=frame.set)
         check_message_size(len(message), self._max_message_bytes)
         self.detector.offer(frame.image, seq)
         item.after, item.seq, item.size, item.message = after, seq, size, message
@@ -307,7 +313,7 @@ class Conversation:
         last_size = self._in_flight[-1].size if self._in_flight else self._windows.latest.size
         if item.whole or not size == last_size == request.size:
             return []
-        return plan_parts(request, after, seq, shrink=not self._exact)
+        return plan_parts(request, after, seq, shrink=not self._exact, runs=self._windows.runs)
 
     def _accept(self, item: _Pending, result: FrameResult) -> None:
         if result.tag == item.tag:  # or this frame only asked for the last result again
@@ -324,10 +330,11 @@ class Conversation:
         self._refusals_to_skip = self._replays_in_flight + len(self._in_flight) - 1
         self._rewind()
         if is_busy(error.code):
+            self._last_failure = error_from(error.code, error.detail)
             if self.backoff.schedule_retry():
                 return
             if was_replay:
-                raise error_from(error.code, error.detail)
+                raise self._last_failure
         elif was_replay or error.code == Code.OUT_OF_ORDER:
             # The session is not where we thought, and resuming will say where it is.
             if was_replay:

@@ -8,7 +8,7 @@ from typing import Any
 
 from keepsight.detections import AnyDetections, Detections, as_detections
 from keepsight_service.client.frames import Image
-from keepsight_service.client.worker import Worker
+from keepsight_service.worker import Worker
 
 logger = logging.getLogger(__name__)
 
@@ -58,5 +58,4 @@ class BackgroundDetector:
 
 
 def _detect(detect: Detector, image: Image, seq: int) -> Detections:
-    found = as_detections(detect(image))
-    return Detections(found.boxes, found.scores, found.labels, seq)
+    return as_detections(detect(image)).with_seq(seq)

@@ -23,6 +23,7 @@ Encoding = Literal["raw", "png", "jpeg"]
 _WHOLE_JPEG = cv2.IMWRITE_JPEG_QUALITY, 90
 # Huffman tables of its own make a small file an eighth smaller, for little time.
 _PART_JPEG = cv2.IMWRITE_JPEG_QUALITY, 75, cv2.IMWRITE_JPEG_OPTIMIZE, 1
+_COARSE_JPEG = cv2.IMWRITE_JPEG_QUALITY, 40, cv2.IMWRITE_JPEG_OPTIMIZE, 1
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,14 @@ def encode(image: NDArray[np.uint8] | bytes, encoding: Encoding, **fields: Any) 
 
 
 def encode_parts(
-    image: NDArray[np.uint8], encoding: Encoding, parts: Sequence[ScaledWindow], **fields: Any
+    image: NDArray[np.uint8],
+    encoding: Encoding,
+    parts: Sequence[ScaledWindow],
+    coarse: bool = False,
+    **fields: Any,
 ) -> bytes:
-    payloads = [_payload(cut(image, part), encoding, _PART_JPEG) for part in parts]
+    jpeg = _COARSE_JPEG if coarse else _PART_JPEG
+    payloads = [_payload(cut(image, part), encoding, jpeg) for part in parts]
     fields["parts"] = [
         dict(zip(PartHeader.model_fields, (*part[:6], len(payload)), strict=True))
         for part, payload in zip(parts, payloads, strict=True)

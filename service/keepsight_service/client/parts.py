@@ -2,12 +2,14 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
+from types import MappingProxyType
 from typing import NamedTuple
 
-from keepsight import ScaledWindow, Size, Status
+from keepsight import Detections, ScaledWindow, Size, Status
 from keepsight.model import spread_after
+from keepsight.windows.detected import detection_windows
 from keepsight_service.protocol import FrameResult, SessionInfo
 from keepsight_service.protocol.envelope import MAX_PARTS
 from keepsight_service.protocol.messages import RESULTS_KEPT
@@ -16,6 +18,15 @@ from keepsight_service.protocol.messages import RESULTS_KEPT
 # Shrunk parts get less, as the server accepts one that misses a window's outer edge.
 _MARGIN, _SHRUNK_MARGIN = 1 / 24, 1 / 64
 _PART_PIXELS = 2500  # what a part's headers cost, in pixels
+
+# A detector keeps correcting its targets, so they do as well on coarser parts.
+_DETECTING_FRAMES = 30  # for so long after a run
+_DETECTING_SCALE, _LEAST_SIDE = 0.75, 64  # a side of fewer pixels has none to spare
+_NEWCOMER_ROOM = 0.75  # on each side of a detection's window, so that it holds a first search
+
+Runs = Mapping[int, Detections]
+"""The detections that went with recent frames, by those frames' seq."""
+_NO_RUNS: Runs = MappingProxyType({})
 
 
 class WindowRequest(NamedTuple):
@@ -32,6 +43,7 @@ class WindowHistory:
     def __init__(self, info: SessionInfo, exact: bool) -> None:
         self._exact = exact
         self._requests: deque[WindowRequest] = deque(maxlen=RESULTS_KEPT)
+        self.runs: dict[int, Detections] = {}
         self.add(info, Size(info.width, info.height))
 
     @property
@@ -44,6 +56,13 @@ class WindowHistory:
         if self._exact and any(target.status is Status.LOST for target in result.targets):
             windows = [ScaledWindow(*result.window, *result.window[2:])]
         self._requests.append(WindowRequest(result.seq, size, windows))
+
+    def add_run(self, seq: int, detections: Detections | None) -> None:
+        """Note what goes with a frame. Runs that no unanswered frame can need are forgotten."""
+        oldest = min(seq, self._requests[0].seq) - _DETECTING_FRAMES
+        self.runs = {n: run for n, run in self.runs.items() if n > oldest and n != seq}
+        if detections:
+            self.runs[seq] = detections
 
     def to_cut_by(self, early: int) -> WindowRequest:
         """The request for a frame that is sent after `early` more results than it had to wait for.
@@ -58,14 +77,25 @@ class WindowHistory:
         self._requests = deque([latest], RESULTS_KEPT)
 
 
-def plan_parts(request: WindowRequest, after: int, seq: int, *, shrink: bool) -> list[ScaledWindow]:
+def plan_parts(
+    request: WindowRequest, after: int, seq: int, *, shrink: bool, runs: Runs = _NO_RUNS
+) -> list[ScaledWindow]:
     """The parts of frame `seq`, which follows frame `after`. With none, it must go whole."""
     if not (request.size and request.windows and request.seq <= after < seq):
         return []
-    parts: list[ScaledWindow] = []
+    # Detections need a picture of the whole frame, which is asked for once a detector has run.
+    if seq in runs and not (shrink and request.windows[0].window == (0, 0, *request.size)):
+        return []
+    windows = []
     for window in request.windows:
         asked = window if shrink else window._replace(columns=window.width, rows=window.height)
-        _add(parts, _forecast(asked, request.size, after - request.seq, seq - after))
+        windows.append(_forecast(asked, request.size, after - request.seq, seq - after))
+    if shrink and is_detecting(runs, seq):
+        windows += _around_detections(runs, request.size, request.seq, seq)
+        windows = [_coarser(window) for window in windows]
+    parts: list[ScaledWindow] = []
+    for window in windows:
+        _add(parts, window)
     if len(parts) == 1:
         return parts
     union = reduce(ScaledWindow.union, parts)
@@ -73,13 +103,39 @@ def plan_parts(request: WindowRequest, after: int, seq: int, *, shrink: bool) ->
     return parts if apart < union.pixels and len(parts) <= MAX_PARTS else [union]
 
 
+def is_detecting(runs: Runs, seq: int) -> bool:
+    return any(0 <= seq - earlier < _DETECTING_FRAMES for earlier in runs)
+
+
+def _around_detections(runs: Runs, size: Size, answered: int, seq: int) -> list[ScaledWindow]:
+    """What this frame's detections need, and the targets that unanswered ones may have started."""
+    windows = detection_windows(runs[seq], size, seq) if seq in runs else []
+    for earlier, run in runs.items():
+        if answered < earlier < seq:
+            around = detection_windows(run.with_seq(None), size, seq)
+            windows += (_moved(window, size, 0, _NEWCOMER_ROOM) for window in around)
+    return windows
+
+
+def _coarser(window: ScaledWindow) -> ScaledWindow:
+    columns, rows = (
+        max(math.ceil(side * _DETECTING_SCALE), min(side, _LEAST_SIDE)) for side in window[4:6]
+    )
+    return window._replace(columns=columns, rows=rows)
+
+
 def _forecast(window: ScaledWindow, frame: Size, ahead: int, elapsed: int) -> ScaledWindow:
     """Where a window may be after `ahead` more frames, and then a gap that widens the search."""
     if not ahead and elapsed == 1:
         return window
+    margin = _MARGIN if window[4:6] == window[2:4] else _SHRUNK_MARGIN
+    room = ahead * margin + (spread_after(elapsed) - 1) / 2
+    return _moved(window, frame, ahead + elapsed - 1, room)
+
+
+def _moved(window: ScaledWindow, frame: Size, frames: int, room: float) -> ScaledWindow:
+    """After so many frames at its speed, and with that share of its size added on each side."""
     x, y, width, height, columns, rows, dx, dy = window
-    margin = _MARGIN if (columns, rows) == (width, height) else _SHRUNK_MARGIN
-    room, frames = ahead * margin + (spread_after(elapsed) - 1) / 2, ahead + elapsed - 1
     left, wide = _span(x, width, dx * frames, room * width, frame.width)
     top, tall = _span(y, height, dy * frames, room * height, frame.height)
     scaled = math.ceil(wide * columns / width), math.ceil(tall * rows / height)

@@ -7,8 +7,8 @@ from concurrent.futures import Future
 from typing import Any
 
 from keepsight.errors import ParameterError
-from keepsight_service.client.worker import Worker
 from keepsight_service.protocol.messages import RESULTS_KEPT
+from keepsight_service.worker import Worker
 
 END = object()
 """What a read gives when there are no more frames."""

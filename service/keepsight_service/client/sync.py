@@ -1,7 +1,7 @@
 """The blocking client. `session` says what each call waits for, and this does the I/O."""
 
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import wait
 from contextlib import ExitStack, suppress
 from functools import cached_property
@@ -109,9 +109,14 @@ class Session(BaseSession):
         self._run(self._submit(frame))
         self._exchange(0)
 
-    def receive(self) -> FrameResult:
-        """The result of the oldest frame whose result has not been taken."""
-        self._run(self._until(self._conversation.can_take))
+    def receive(self, waiting: Callable[[Exception | None], None] = lambda _: None) -> FrameResult:
+        """The result of the oldest frame whose result has not been taken.
+
+        `waiting` is called often meanwhile, with the failure that is being retried, if any.
+        """
+        for wait_for_reply in self._until(self._conversation.can_take):
+            waiting(self._conversation.failure)
+            self._exchange(wait_for_reply.seconds)
         return self._conversation.take_result()
 
     def snapshot(self) -> bytes:

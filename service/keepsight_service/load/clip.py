@@ -9,12 +9,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from keepsight import Box, KeepsightError
+from keepsight import Box, Detections, KeepsightError
+from keepsight.errors import FrameError
 from keepsight.evaluation.metrics import Floats, overlaps
 from keepsight.evaluation.sequences import Sequence, annotate, truth_files
 from keepsight.frames import Frame
 from keepsight.media.base import Source
+from keepsight.media.images.decoding import Decoded, decode_image
 from keepsight.media.images.stills import Images
+from keepsight.media.levels import Levels
 from keepsight.media.sources import open_source
 from keepsight_service.protocol import Envelope, Header, pack
 
@@ -31,6 +34,8 @@ class Clip:
     truth: Floats | None = None
     parts: list[Envelope] = field(default_factory=list)
     """With `--windows`, what is sent for each frame of one lap, forwards and back."""
+    detections: dict[int, Detections] = field(default_factory=dict)
+    """With `--detector`, what it saw in each of the frames that it ran on."""
 
     @property
     def period(self) -> int:
@@ -38,10 +43,17 @@ class Clip:
         return max(2 * (len(self.frames) - 1), 1)
 
     def message(self, seq: int, *, whole: bool = False) -> bytes:
+        detections = self.detections.get(self.index(seq))
         if whole or not self.parts:
-            return pack(Header(seq=seq), self.frames[self.index(seq)])
+            return pack(Header(seq=seq, detections=detections), self.frames[self.index(seq)])
         header, payload = self.parts[(seq - 1) % len(self.parts)]
-        return pack(Header(seq=seq, parts=header.parts), payload)
+        return pack(Header(seq=seq, parts=header.parts, detections=detections), payload)
+
+    def decode(self, index: int, levels: Levels | None = None) -> Decoded:
+        try:
+            return decode_image(self.frames[index], levels=levels)
+        except FrameError as error:
+            raise FrameError(f"frame {index}: {error}") from None
 
     def index(self, seq: int) -> int:
         """The frame to send as `seq`. The clip plays forwards, then back, so it never jumps."""
@@ -54,15 +66,24 @@ def encode(frame: Frame) -> bytes:
 
 
 def record(
-    source: Source, boxes: list[Box], max_frames: int, truth_file: Path | None = None
+    source: Source,
+    boxes: list[Box],
+    max_frames: int,
+    truth_file: Path | None = None,
+    *,
+    detecting: bool = False,
 ) -> Clip:
-    """Encode the start of a source. With no boxes, they are the first row of its ground truth."""
-    files = [truth_file] if truth_file else _truth_beside(source)
+    """Encode the start of a source. With no boxes, they are the first row of its ground truth.
+
+    That is not looked for if a detector is to find all the targets.
+    """
+    needs_boxes = bool(boxes) or not detecting
+    files = [truth_file] if truth_file else _truth_beside(source) if needs_boxes else []
     sequence = annotate(source, files, files[0].resolve().parent.name) if files else None
     if sequence and not boxes:
         firsts = (truth[0] for truth in sequence.truths.values())
         boxes = [Box(*first.tolist()) for first in firsts if not np.isnan(first).any()]
-    if not boxes:
+    if needs_boxes and not boxes:
         raise KeepsightError(
             f"{source.name} has no ground truth for its first frame; give --box x,y,width,height"
         )

@@ -35,6 +35,7 @@ class Fleet(AsyncClient):
         session = await self.open(
             clip.frames[0],
             clip.boxes,
+            detections=clip.detections.get(0),
             tracker=plan.tracker,
             preset=plan.preset,
             seed=plan.seed,

@@ -6,11 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from keepsight import Size
-from keepsight.errors import FrameError
-from keepsight.media.images.decoding import decode_image
 from keepsight_service.client.conversation import DEFAULT_DEPTH
 from keepsight_service.client.frames import encode_parts
-from keepsight_service.client.parts import WindowRequest, plan_parts
+from keepsight_service.client.parts import WindowHistory, WindowRequest, is_detecting, plan_parts
 from keepsight_service.load.clip import Clip
 from keepsight_service.load.fleet import Fleet
 from keepsight_service.load.plan import Plan
@@ -26,21 +24,19 @@ async def rehearse(clip: Clip, plan: Plan) -> Clip:
     parts, levels = [], None
     async with Fleet(plan) as fleet:
         info = await fleet.add(clip)
-        windows, last_size = info.windows, Size(info.width, info.height)
+        history = WindowHistory(info, exact=False)
         for seq in range(1, min(needed, clip.period) + 1):
-            try:
-                pixels, levels = decode_image(clip.frames[clip.index(seq)], levels=levels)
-            except FrameError as error:
-                raise FrameError(f"frame {clip.index(seq)}: {error}") from None
+            pixels, levels = clip.decode(clip.index(seq), levels)
             size = Size(pixels.shape[1], pixels.shape[0])
-            at_rest = [window._replace(dx=0, dy=0) for window in windows]
-            cuts = plan_parts(
-                WindowRequest(seq - 1 - _FRAMES_AHEAD, size, at_rest), seq - 1, seq, shrink=True
-            )
-            if cuts and size == last_size:
-                message = encode_parts(np.atleast_3d(pixels), "jpeg", cuts, seq=seq)
+            at_rest = [window._replace(dx=0, dy=0) for window in history.latest.windows]
+            request = WindowRequest(seq - 1 - _FRAMES_AHEAD, size, at_rest)
+            history.add_run(seq, found := clip.detections.get(clip.index(seq)))
+            cuts = plan_parts(request, seq - 1, seq, shrink=True, runs=history.runs)
+            if cuts and size == history.latest.size:
+                image, coarse = np.atleast_3d(pixels), is_detecting(history.runs, seq)
+                message = encode_parts(image, "jpeg", cuts, coarse, seq=seq, detections=found)
             else:
                 message = clip.message(seq, whole=True)
-            windows, last_size = (await fleet.ask(message)).windows, size
+            history.add(await fleet.ask(message), size)
             parts.append(unpack(message))
     return replace(clip, parts=parts)

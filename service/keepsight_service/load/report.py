@@ -119,8 +119,9 @@ class Tally:
         self.dropped += len(result.dropped)
         if self.clip.truth is not None:
             self._frames.append(self.clip.index(result.seq))
-            for target in result.targets:
-                self._boxes.extend(target.box)
+            boxes = {target.id: target.box for target in result.targets}
+            for index in range(len(self.clip.boxes)):  # detected targets have no truth
+                self._boxes.extend(boxes[str(index)])
 
     def add_error(self, code: str, detail: str) -> None:
         self.errors[code] += 1

@@ -24,13 +24,15 @@ MAGIC = b"KSF1"
 MAX_HEADER_BYTES = 262144  # holds any valid `Detections`
 MAX_PARTS = 64
 MAX_SEQ = 2**53 - 1  # the largest integer that JavaScript holds exactly
+MAX_SOURCE_LENGTH = 64
 _PREFIX = struct.Struct("<4sI")
 
-PixelFormat = Literal["gray8", "bgr24", "rgb24", "rgba32"]
+PixelFormat = Literal["gray8", "bgr24", "rgb24", "rgba32", "nv12", "i420"]
 Seq = Annotated[int, Field(ge=0, le=MAX_SEQ)]
 Timestamp = Annotated[int, Field(ge=-(2**64), le=2**64)] | FiniteFloat
 TargetId = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
 Tag = Annotated[str, Field(min_length=1, max_length=64)]
+SourceName = Annotated[str, Field(min_length=1, max_length=MAX_SOURCE_LENGTH)]
 Changes = Mapping[str, Sequence[float] | None]
 """A box for each target to correct or add, and None for each to remove."""
 _Length = Annotated[int, Field(ge=1, lt=2**31)]
@@ -87,6 +89,7 @@ class Header(BaseModel):
     tag: Tag | None = None
     after_tag: Tag | None = None
     timestamp: Timestamp | None = None
+    source: SourceName | None = None
     format: PixelFormat | None = None
     width: _Length | None = None
     height: _Length | None = None

@@ -10,7 +10,7 @@ from pydantic import Field, FiniteFloat, PlainSerializer, TypeAdapter
 from keepsight import Box, ScaledWindow, Status, Window
 from keepsight.detections import MAX_LABEL_LENGTH
 from keepsight.windows.lateness import MAX_FRAMES_AHEAD
-from keepsight_service.protocol.envelope import Seq, Tag, TargetId, Timestamp
+from keepsight_service.protocol.envelope import Seq, SourceName, Tag, TargetId, Timestamp
 
 RESULTS_KEPT = MAX_FRAMES_AHEAD
 """How many results a session keeps for a client that reconnects.
@@ -63,6 +63,8 @@ class FrameResult:
     """The answer to one frame."""
 
     type: Literal["result"] = "result"
+    source: Annotated[SourceName | None, Field(exclude_if=operator.not_)] = None
+    """Whose frames these are, if one of them has said."""
     seq: Seq
     timestamp: Timestamp | None
     targets: list[Target]

@@ -2,6 +2,7 @@
 
 import math
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -31,6 +32,9 @@ _RAW_FORMATS = {
     "rgb24": (3, slice(None, None, -1)),
     "rgba32": (4, slice(2, None, -1)),
 }
+# A plane of brightness, and then each colour difference at half its width and height.
+_YUV_FORMATS = {"nv12": cv2.COLOR_YUV2BGR_NV12, "i420": cv2.COLOR_YUV2BGR_I420}
+_YUV_PIXEL_BYTES, _YUV_PIXEL_SECONDS = 3, 1e-9
 # Reading the headers of many parts would hold up the event loop, so each is taken to be of the
 # costliest kind of image.
 _PART_PIXEL_BYTES, _PART_PIXEL_SECONDS = 12, 15e-9
@@ -119,13 +123,24 @@ def _read_part(
 def _read_raw(
     image: bytes | memoryview, pixel_format: PixelFormat, size: Size
 ) -> NDArray[np.uint8]:
-    (width, height), (channels, as_bgr) = size, _RAW_FORMATS[pixel_format]
-    if len(image) != (expected := width * height * channels):
+    width, height = size
+    named = f"{width}×{height} {pixel_format}"
+    if pixel_format in _RAW_FORMATS:
+        channels, as_bgr = _RAW_FORMATS[pixel_format]
+        return _as_array(image, (height, width, channels), named)[..., as_bgr]
+    if width % 2 or height % 2:
+        raise FrameError(f"{named} has an odd side; send an even width and height")
+    planes = _as_array(image, (height * 3 // 2, width), named)
+    return cv2.cvtColor(planes, _YUV_FORMATS[pixel_format]).astype(np.uint8, copy=False)
+
+
+def _as_array(image: bytes | memoryview, shape: tuple[int, ...], named: str) -> NDArray[np.uint8]:
+    if len(image) != (expected := math.prod(shape)):
         raise FrameError(
-            f"{width}×{height} {pixel_format} is {expected:,} bytes, but the "
-            f"payload has a length of {len(image):,}; send rows without padding"
+            f"{named} is {expected:,} bytes, but the payload has a length of {len(image):,}; "
+            "send rows without padding"
         )
-    return np.frombuffer(image, np.uint8).reshape(height, width, channels)[..., as_bgr]
+    return np.frombuffer(image, np.uint8).reshape(shape)
 
 
 def _count_pixels(parts: list[PartHeader]) -> int:
@@ -135,6 +150,9 @@ def _count_pixels(parts: list[PartHeader]) -> int:
 def reading_cost(envelope: Envelope, max_pixels: int) -> tuple[float, int]:
     """The seconds and bytes that decoding a frame will take: none if it will be refused."""
     payload = envelope.payload
+    if envelope.header.format in _YUV_FORMATS:
+        pixels = min(len(payload) * 2 // 3, max_pixels)
+        return pixels * _YUV_PIXEL_SECONDS, pixels * _YUV_PIXEL_BYTES
     if envelope.header.format:
         return 0, 0  # raw pixels are read in place
     if parts := envelope.header.parts:

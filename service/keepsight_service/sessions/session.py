@@ -159,6 +159,7 @@ class Session:
         self.levels = levels
         window, windows = updater.windows()
         return FrameResult(
+            source=header.source or (self.results[-1].source if self.results else None),
             seq=seq,
             timestamp=header.timestamp,
             targets=tracker.targets_as(Target),

@@ -32,19 +32,23 @@ class DetectorRuns:
     """What the detector saw on each frame that it ran on.
 
     A file has no row for a run that saw nothing. So the detector is taken to have kept its usual
-    interval through the file's longer gaps, and after its last row.
+    interval through the file's longer gaps, and after its last row. With `every`, it ran on the
+    multiples of that number instead, and rows for other frames are left out.
 
     Attributes:
         recorded: The runs that have rows, by frame number, in order.
     """
 
-    def __init__(self, recorded: Mapping[int, Detections]) -> None:
-        self.recorded = dict(sorted(recorded.items()))
+    def __init__(self, recorded: Mapping[int, Detections], every: int | None = None) -> None:
+        self.recorded = {seq: recorded[seq] for seq in sorted(recorded) if not seq % (every or 1)}
+        self._every = every
         self._seqs = list(self.recorded)
         self._interval = statistics.median_low([b - a for a, b in pairwise(self._seqs)] or [1])
 
     def at(self, seq: int) -> Detections | None:
         """`None` if the detector did not run on that frame."""
+        if self._every:
+            return None if seq % self._every else self.recorded.get(seq, Detections())
         later = bisect.bisect_right(self._seqs, seq)
         if seq in self.recorded or not later:
             return self.recorded.get(seq)
@@ -55,7 +59,8 @@ class DetectorRuns:
     def why_no_target(self, start_score: float, start: int, end: int | None) -> str | None:
         """Why no target would start on the frames from `start` to `end`; `None` if one would."""
         if not any(run.boxes for run in self.recorded.values()):
-            return "it has no boxes"
+            where = f" on frames 0, {self._every}, {2 * self._every}…" if self._every else ""
+            return f"it has no boxes{where}"
         last = self._seqs[-1] if end is None else end
         runs = [run for seq, run in self.recorded.items() if start <= seq <= last and run.boxes]
         if not runs:

@@ -5,7 +5,12 @@ from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from keepsight.errors import KeepsightError
 from keepsight.frames import Frame
+
+
+class SourceDownError(KeepsightError):
+    """A source that cannot be reached now, and may be later."""
 
 
 class TimedFrame(NamedTuple):
@@ -26,6 +31,10 @@ class TimedFrame(NamedTuple):
     duration: float
     read: Callable[[], Frame]
     damaged: bool = False
+
+    def decoded(self) -> "TimedFrame":
+        """With its pixels converted now, so that `read` costs nothing."""
+        return self._replace(read=self.read().view)
 
 
 TimedFrames = Generator[TimedFrame, None, None]

@@ -1,20 +1,53 @@
 """Following a camera: through its restarts, and without falling behind it."""
 
+import logging
+import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from typing import Self
 
 from keepsight.errors import KeepsightError
-from keepsight.media.base import Source, TimedFrame, TimedFrames
+from keepsight.media.base import Source, SourceDownError, TimedFrame, TimedFrames
 
+logger = logging.getLogger(__name__)
+
+RECONNECT_SECONDS = 120
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 4
 _STOP_CHECK_SECONDS = 0.1
 # How many times faster than real time an HLS segment is played: slow enough to track each frame,
 # and fast enough to catch up.
 _SEGMENT_SPEED = 2
+
+
+class Reconnecting(Source):
+    """A source that may be live, whose frames come through `reconnecting`."""
+
+    def __init__(self, source: Source, patience: float) -> None:
+        super().__init__(source.name, source.files)
+        self._source, self._patience, self.live = source, patience, source.live
+
+    def frames(self, start: int = 0) -> TimedFrames:
+        source, never = self._source, threading.Event()
+        with closing(
+            reconnecting(source, start, patience=self._patience, stop=never, report=logger.warning)
+        ) as frames:
+            for frame in frames:
+                self.live, self.segmented, self.fps = source.live, source.segmented, source.fps
+                yield frame
+
+    def count(self) -> int | None:
+        return self._source.count()
+
+    def estimate_count(self) -> int | None:
+        return self._source.estimate_count()
+
+
+def retry_notice(cause: object, patience: float) -> str:
+    how_long = "until it is back" if patience == math.inf else f"for up to {patience:g} s"
+    return f"{cause}; reconnecting {how_long}"
 
 
 def reconnecting(
@@ -31,8 +64,8 @@ def reconnecting(
     camera's rate, which tells a tracker how far its target may have gone.
 
     Args:
-        patience: Seconds to go on trying after a break. A source that gives no first frame is
-            not tried again, as its address is more likely wrong.
+        patience: Seconds to go on trying after a break. Before the first frame, only a source that
+            is down is tried again, and not one that refuses its address or its password.
         report: Called with a message at each break, and each time that the source is back.
     """
     epoch = time.time() - time.monotonic()  # times then never go back, even if the clock is set
@@ -54,24 +87,29 @@ def reconnecting(
                     now = epoch + time.monotonic()
                     if last is None:
                         began = now
+                        if broke is not None:
+                            report(f"{source.name} is up")
                     elif broke is not None:
                         report(f"{source.name} is back after {now - arrived:.1f} s")
                         fps = (last - start) / (arrived - began) if arrived - began > 1 else 0
                         offset = last + max(round((now - arrived) * (fps or source.fps)), 1)
-                        broke, delay = None, _FIRST_RETRY_SECONDS
+                    broke, delay = None, _FIRST_RETRY_SECONDS
                     last, arrived = offset + frame.number, now
                     yield frame._replace(number=last, time=round(now, 6))
+            if last is None and not source.live:
+                return
             cause = f"{source.name} ended"
         except KeepsightError as error:
-            if last is None:
+            is_down = source.live and isinstance(error, SourceDownError)
+            if last is None and not (is_down and patience):
                 raise
             cause = str(error)
-        if last is None or stop.is_set():
+        if stop.is_set():
             return
         if broke is None:
             broke = time.monotonic()
             if patience:
-                report(f"{cause}; reconnecting for up to {patience:g} s")
+                report(retry_notice(cause, patience))
         if (left := broke + patience - time.monotonic()) <= 0:
             raise KeepsightError(f"gave up after {patience:g} s: {cause}")
         if stop.wait(min(delay, left)):
@@ -103,7 +141,7 @@ class Newest:
         self._closed = True
         self._reader.join(1)  # it hangs up at the next frame; a silent camera is not waited for
 
-    def __iter__(self) -> Iterator[TimedFrame]:
+    def __iter__(self) -> TimedFrames:
         while not self._stop.is_set():
             with self._changed:
                 self._changed.wait_for(lambda: self._ready or self._ended, _STOP_CHECK_SECONDS)

@@ -10,11 +10,12 @@ import sys
 from pathlib import Path
 from urllib.parse import unquote_to_bytes
 
-from keepsight.errors import KeepsightError
+from keepsight.errors import KeepsightError, ParameterError
 from keepsight.media.base import Source
 from keepsight.media.images.folders import check_one_kind, list_files, order_frames
 from keepsight.media.images.pages import Pages, has_pages
 from keepsight.media.images.stills import Images
+from keepsight.media.live import RECONNECT_SECONDS, Reconnecting
 from keepsight.media.urls import redact_url
 from keepsight.media.video.camera import Camera
 from keepsight.media.video.inputs import STDIN
@@ -33,11 +34,22 @@ _DRIVE = re.compile(r"^/([a-z])[:|](?=[/\\]|$)", re.IGNORECASE)  # the start of 
 _ADVICE = "give a video, an image folder, a camera or a URL"
 
 
-def open_source(location: str | Path) -> Source:
+def open_source(location: str | Path, *, reconnect_seconds: float = RECONNECT_SECONDS) -> Source:
     """The source that a path, a URL, a camera's index or "-" for stdin names.
 
     Nothing is connected to or decoded until its frames are read.
+
+    Args:
+        reconnect_seconds: How long to wait for a live source that is down or has ended, which may
+            be `math.inf`. With 0, its frames end when the stream does.
     """
+    if not reconnect_seconds >= 0:
+        raise ParameterError(f"reconnect_seconds must be 0 or more, not {reconnect_seconds}")
+    source = _source_at(location)
+    return Reconnecting(source, reconnect_seconds) if source.live and reconnect_seconds else source
+
+
+def _source_at(location: str | Path) -> Source:
     text = str(location)
     if not text:  # which Path would take for the current folder
         raise KeepsightError(f"the source is empty; {_ADVICE}")

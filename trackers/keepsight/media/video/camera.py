@@ -7,9 +7,8 @@ from typing import cast
 import cv2
 import numpy as np
 
-from keepsight.errors import KeepsightError
 from keepsight.frames import Frame
-from keepsight.media.base import Source, TimedFrame, TimedFrames
+from keepsight.media.base import Source, SourceDownError, TimedFrame, TimedFrames
 
 
 class Camera(Source):
@@ -23,13 +22,13 @@ class Camera(Source):
         capture = cv2.VideoCapture(self._index)
         try:
             if not capture.isOpened():
-                raise KeepsightError(f"cannot open {self.name}; is it connected, and not in use?")
+                raise SourceDownError(f"cannot open {self.name}; is it connected, and not in use?")
             if (fps := capture.get(cv2.CAP_PROP_FPS)) > 0:
                 self.fps = fps
             for number in itertools.count():
                 arrived, pixels = capture.read()
                 if not arrived:
-                    raise KeepsightError(f"{self.name} stopped sending frames")
+                    raise SourceDownError(f"{self.name} stopped sending frames")
                 if number >= start:
                     read = partial(np.asarray, cast(Frame, pixels))
                     yield TimedFrame(number, number / self.fps, 1 / self.fps, read)

@@ -12,6 +12,7 @@ from av.stream import Disposition, Stream
 from av.video.stream import VideoStream
 
 from keepsight.errors import KeepsightError
+from keepsight.media.base import SourceDownError
 from keepsight.media.video import inputs
 from keepsight.media.video.damage import MATROSKA, MP4, DamageMonitor
 
@@ -186,6 +187,17 @@ def open_container(location: inputs.Location, name: str) -> Iterator[Container]:
             with inputs.private_log(location):
                 opened_files.close()
     except (av.ExitError, _SilenceError):
-        raise KeepsightError(f"{name} sent nothing for {inputs.SILENCE_SECONDS} s") from None
+        raise SourceDownError(f"{name} sent nothing for {inputs.SILENCE_SECONDS} s") from None
     except (av.FFmpegError, OSError) as error:
-        raise KeepsightError(f"cannot read video from {name}: {error.strerror}") from None
+        kind = SourceDownError if _may_pass(error, location) else KeepsightError
+        raise kind(f"cannot read video from {name}: {error.strerror}") from None
+
+
+def _may_pass(error: Exception, location: inputs.Location) -> bool:
+    """Whether to wait. Trying a wrong password again may lock a camera's account."""
+    if isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError):
+        return False
+    if str(location).startswith("rtsp"):  # a relay has no such path while its camera is away
+        return True
+    wrong_address = av.HTTPClientError | av.InvalidDataError | av.ProtocolNotFoundError
+    return inputs.is_url(location) and not isinstance(error, wrong_address)

@@ -14,6 +14,7 @@ import av
 from av.container import InputContainer
 
 from keepsight.errors import KeepsightError
+from keepsight.media.base import SourceDownError
 from keepsight.media.images import jpeg
 from keepsight.media.video import mjpeg
 
@@ -88,7 +89,7 @@ def open_input(location: Location, name: str, stack: ExitStack) -> Input:
         chunks, size = opened
         head = _read_head(chunks)
         if not head:
-            raise KeepsightError(f"{name} is empty")
+            raise SourceDownError(f"{name} is empty")
         # FFmpeg can seek only in what it opens itself, and a playlist's links need its URL.
         as_mjpeg = mjpeg.is_mjpeg(head) and not (size and head.startswith(jpeg.START))
         if not as_mjpeg and (size or (is_url(location) and _PLAYLIST.match(head))):
