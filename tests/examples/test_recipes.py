@@ -3,18 +3,23 @@
 import csv
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import cv2
+import matplotlib.cbook
+import numpy as np
 import pytest
 
 from keepsight import Box
 from keepsight.evaluation.crowd import Crowd, Walker
+from tests.support.programs import require_package
 from tests.support.videos import encode
 
-RECIPES = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
+ROOT = Path(__file__).parents[2]
+RECIPES = (ROOT / "docs/recipes.md").read_text()
 FRAMES = 31
 ANN, BOB = Walker(0, Box(90, 97, 25, 101), (2, 0)), Walker(1, Box(260, 20, 30, 60), (-1, 0))
 
@@ -51,6 +56,22 @@ def last_boxes(path):
 
 def near(walker):
     return pytest.approx(walker.box_at(FRAMES - 1), abs=5)
+
+
+def test_counting_people_with_a_real_detector(tmp_path):
+    require_package("transformers")
+    portrait = matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
+    person, frames = cv2.resize(cv2.imread(portrait), (200, 240)), []
+    for left in range(100, 340, 8):
+        frames.append(np.full((480, 640, 3), 150, np.uint8))
+        frames[-1][200:440, left : left + 200] = person
+    encode(tmp_path / "street.mp4", frames)
+    shutil.copy(ROOT / "examples/people.py", tmp_path)
+    (tmp_path / "count.py").write_text(re.search(r"```python\n(.*?)```", RECIPES, re.DOTALL)[1])
+
+    printed = subprocess.check_output([sys.executable, "count.py"], cwd=tmp_path, text=True)
+
+    assert printed == "1 went right, 0 went left\n"
 
 
 def test_following_an_object(follow, tmp_path):
