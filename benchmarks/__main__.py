@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 
 from benchmarks import regression
-from benchmarks.features import comparison
+from benchmarks.features import comparison, detectors
 from benchmarks.harness import Options, missed_goals
 from benchmarks.library import accuracy, crowds, speed, status
 from benchmarks.service import deletes, excess, sizing, soak, watchers, windows
@@ -30,6 +30,8 @@ NEEDS = {
     sizing.startup: (),
     windows.windows: ("videos", "peers"),
     comparison.features: (),
+    detectors.detector: ("videos", "crowds"),
+    detectors.detector_bytes: ("videos", "crowds"),
     watchers.watchers: (),
     excess.memory_cap: (),
     excess.fair_turns: (),
@@ -44,7 +46,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
-        epilog="\n".join(f"{name:<14}{each.__doc__}" for name, each in BENCHMARKS.items()),
+        epilog="\n".join(f"{name:<16}{each.__doc__}" for name, each in BENCHMARKS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="+", choices=BENCHMARKS, metavar="NAME", help="see below")
