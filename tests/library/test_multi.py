@@ -143,7 +143,7 @@ def test_an_unconfirmed_target_ends_but_the_callers_does_not():
         targets = tracker.update(frame, detections=Detections())
         removed += tracker.removed
     assert ([(each.id, each.status) for each in targets], removed) == ([("4", "tracking")], ["5"])
-    for _ in range(4):
+    for _ in range(8):
         targets = tracker.update(frame, set={"5": None}, detections=seen(0, LOW))
     assert [each.id for each in targets] == ["4", "6"]
 

@@ -16,8 +16,8 @@ STRIPES = 3
 LEVELS, HUES = 6, 5  # bins of brightness, and of each of the two colour differences
 HUE_STEP = 12  # the width of a bin of colour difference, in grey levels
 BINS = STRIPES * LEVELS * HUES**2
-LEARNING_RATE = 0.05  # for each frame since the last detection
-FASTEST_LEARNING = 0.25
+LEARNING_RATE = 0.08  # for each frame since the last detection
+FASTEST_LEARNING = 0.3
 
 # Where a box is sampled, in box sizes from its centre. Its sides are mostly background.
 _ACROSS, _DOWN = np.linspace(-0.28, 0.28, 12), np.linspace(-0.43, 0.43, 30)

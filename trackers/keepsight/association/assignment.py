@@ -22,12 +22,10 @@ def overlaps(rows: Sequence[Pose] | Matrix, columns: Sequence[Pose] | Matrix) ->
     return result
 
 
-def shares_inside(rows: Sequence[Pose], columns: Sequence[Pose]) -> Matrix:
-    """The share of each row's area that lies inside each column."""
-    one, other = (np.array([each.width * each.height for each in side]) for side in (rows, columns))
-    ious = overlaps(rows, columns)
-    shares: Matrix = ious / (1 + ious) * (1 + other / one[:, None])
-    return shares
+def share_in(pose: Pose, other: Pose) -> float:
+    """The share of the first box's area that lies inside the other."""
+    iou, area = pose.overlap(other), pose.width * pose.height
+    return iou / (1 + iou) * (area + other.width * other.height) / area
 
 
 def neighbours(poses: Sequence[Pose], room: float = 1.0) -> list[tuple[int, int]]:

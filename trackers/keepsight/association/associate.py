@@ -4,18 +4,20 @@ import numpy as np
 
 from keepsight.association import lifecycle
 from keepsight.association.appearance import histograms_of
-from keepsight.association.assignment import overlaps, shares_inside
-from keepsight.association.management import TrackManager, give_id
+from keepsight.association.assignment import overlaps, share_in
+from keepsight.association.management import TrackManager, detection_of, give_id
 from keepsight.association.matching import match
 from keepsight.association.runs import Detection, brought_forward
 from keepsight.association.scene import UNUSED_KEPT, Scene
-from keepsight.association.track import Track
+from keepsight.association.track import DENSE_FRAMES, Track
 from keepsight.windows.part import Part
 
-PART = 0.85  # the share of a detection inside another of its kind, over which it is a part of that
-TWIN = 0.5  # the IoU with another of its kind, over which it is a second box on that object
-SHARED = 0.35  # the IoU with another target's predicted box, over which it may show both
-RECENT = 15  # frames without a detection, after which that prediction is too vague to count
+SURE = 0.52  # the belief from which a detection needs no confirmation
+SURE_IF_DENSE = 0.72  # the same where confirmation takes only a moment
+PART = 0.8  # the share of a detection inside another of its kind, over which it is a part of that
+TWIN = 0.45  # the IoU with another of its kind, over which it is a second box on that object
+SHARED = 0.25  # the IoU with another target's predicted box, over which it may show both
+RECENT = 25  # frames without a detection, after which that prediction is too vague to count
 
 
 def associate(
@@ -26,15 +28,24 @@ def associate(
         states = {name: track.tracker.state for name, track in scene.tracks.items()}
         in_sight = {name: state.pose for name, state in states.items() if not state.misses}
         detections = brought_forward(detections, history, in_sight)
-    histograms = histograms_of([each.pose for each in detections], frame.pixels)
-    beliefs = scene.scores.beliefs(each.score for each in detections)
-    for detection, colours, belief in zip(detections, histograms, beliefs, strict=True):
-        detection.colours, detection.belief = colours, belief
+    _describe(scene, frame, detections, dense=seq - scene.newest_run <= DENSE_FRAMES)
 
     matched = match(scene.followed, detections)
+    # A detector may see only a part of a target, so one that it has just missed counts too.
+    of_targets = [
+        matched.get(track) or detection_of(track)
+        for track in scene.tracks.values()
+        if track in matched or _was_just_seen(track)
+    ]
+    matched = {
+        track: detection
+        for track, detection in matched.items()
+        if not (track.is_candidate and _is_second(detection, of_targets))
+    }
     _mark_shared(scene, matched)
     _update_tracks(scene, frame, matched, new=seq > scene.newest_run)
-    new, unused = _new_objects(detections, set(matched.values()))
+    known = [*of_targets, *(each for each in matched.values() if each not in of_targets)]
+    new, unused = _new_objects(detections, known, manager.max_targets)
     manager.start_detected(scene, frame.pixels, new, matched)
 
     scene.unused = [(each.pose, each.labels[0]) for each in unused if each.labels][:UNUSED_KEPT]
@@ -42,6 +53,19 @@ def associate(
     scene.newest_run = max(scene.newest_run, seq)
     tracks = scene.tracks.values()
     scene.scores.note_true(t.info.score for t in tracks if t in matched or t.info.newcomer)
+
+
+def _describe(scene: Scene, frame: Part, detections: list[Detection], *, dense: bool) -> None:
+    histograms = histograms_of([each.pose for each in detections], frame.pixels)
+    beliefs = scene.scores.beliefs(each.score for each in detections)
+    for detection, colours, belief in zip(detections, histograms, beliefs, strict=True):
+        detection.colours, detection.belief = colours, belief
+        detection.sure = belief >= (SURE_IF_DENSE if dense else SURE) and not detection.weak
+
+
+def _was_just_seen(track: Track) -> bool:
+    info = track.info
+    return info.confirmations > 0 and not (info.unconfirmed or track.tracker.state.misses)
 
 
 def _mark_shared(scene: Scene, matched: dict[Track, Detection]) -> None:
@@ -66,7 +90,7 @@ def _update_tracks(
             if not track.is_just_set:
                 lifecycle.correct(track, detection, frame)
             lifecycle.count_hit(track, detection, new=new)
-            if track.is_candidate and lifecycle.is_confirmed(track, detection):
+            if track.is_candidate and lifecycle.is_confirmed(track):
                 scene.remove(track)
                 give_id(scene, track)
         elif new:
@@ -74,21 +98,27 @@ def _update_tracks(
 
 
 def _new_objects(
-    detections: list[Detection], matched: set[Detection]
+    detections: list[Detection], known: list[Detection], most: int
 ) -> tuple[list[Detection], list[Detection]]:
-    """The unmatched detections that may start a track, and those that are weak or second boxes."""
-    taken = np.array([each in matched for each in detections], bool)
-    if taken.all():
-        return [], []
-    poses, new, unused = [each.pose for each in detections], [], []
-    seconds = (shares_inside(poses, poses) > PART) | (overlaps(poses, poses) > TWIN)
-    for index in np.flatnonzero(~taken).tolist():
-        detection = detections[index]
-        label = detection.labels[0] if detection.labels else None
-        firsts = np.flatnonzero(seconds[index] & taken).tolist()
-        if detection.weak or any(detections[other].may_be(label) for other in firsts):
+    """The best unmatched detections that may start a track, and the weak ones and second boxes."""
+    new: list[Detection] = []
+    unused = []
+    for detection in detections:
+        if detection in known or len(new) == most:
+            continue
+        if detection.weak or _is_second(detection, known + new):
             unused.append(detection)
         else:
             new.append(detection)
-            taken[index] = True
     return new, unused
+
+
+def _is_second(detection: Detection, others: list[Detection]) -> bool:
+    """Whether it is of a part of one of the `others`, or another box on the same object."""
+    pose, label = detection.pose, next(iter(detection.labels), None)
+    return any(
+        (iou := pose.overlap(other.pose))
+        and (iou > TWIN or share_in(pose, other.pose) > PART)
+        and other.may_be(label)
+        for other in others
+    )

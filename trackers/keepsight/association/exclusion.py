@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from keepsight.association.assignment import neighbours
+from keepsight.association.assignment import neighbours, share_in
 from keepsight.association.motion import surprises
 from keepsight.association.pending import Hypothesis, PendingUpdate, begin_update
 from keepsight.association.track import Track
@@ -76,7 +76,7 @@ def _greatest_overlap(track: Track, pose: Pose, placed: Sequence[Track]) -> tupl
         if 2 * abs(box.x - x) < box.width + width and 2 * abs(box.y - y) < box.height + height:
             iou = pose.overlap(box)
             if not _may_overlap(track, other, iou):
-                greatest, cover = max(greatest, iou), max(cover, _share_in(pose, box))
+                greatest, cover = max(greatest, iou), max(cover, share_in(pose, box))
     return greatest, cover
 
 
@@ -148,14 +148,8 @@ def _may_overlap(one: Track, other: Track, iou: float) -> bool:
     return at_first is not None and iou <= max(at_first + LEEWAY, TAKEN)
 
 
-def _share_in(pose: Pose, other: Pose) -> float:
-    """The share of the first box's area that lies inside the other."""
-    iou, area = pose.overlap(other), pose.width * pose.height
-    return iou / (1 + iou) * (area + other.width * other.height) / area
-
-
 def _is_nested(one: Pose, other: Pose) -> bool:
-    return max(_share_in(one, other), _share_in(other, one)) > NESTED
+    return max(share_in(one, other), share_in(other, one)) > NESTED
 
 
 def _is_within_gate(track: Track, pose: Pose, elapsed: int) -> bool:

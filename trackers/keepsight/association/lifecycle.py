@@ -9,23 +9,21 @@ from keepsight.result import Result, Status
 from keepsight.target import OVERHANG, TargetState
 from keepsight.windows.part import Part
 
-# The shares of the way to its detection that a box moves, as both are a little off.
-GAIN = 0.6
-DENSE_GAINS = 0.5, 0.3  # of its place and its size, where it has many detections to average
+GAIN = 0.6  # the share of the way to its detection that a box moves, as both are a little off
 AGREED = 0.8  # the IoU of box and detection over which there is nothing new to learn
 ASTRAY = 0.5  # the IoU under which the box is wrong, and moves all the way
 RELEARN = 4  # a tracker learns from one in so many dense detections
 CONFIRMED = 0.9  # the least confidence that a track has just after its detection
 GRACE = 10  # frames for which the tracker is trusted, however often the detector runs
 DOUBTED = 0.25  # the most confidence of a track that is followed, but reported as `occluded`
+INSIDE = 0.9  # a track that is missed with less than this share of it in the frame has left
 
-SURE = 0.55  # the belief in a detection from which it needs no confirmation
-# A candidate's support. Detections on successive frames err alike, so each counts by the frames
-# since the last, up to `INDEPENDENT`.
-PER_FRAME, PER_BELIEF = 0.15, 2.5
-INDEPENDENT = 3
-PER_MISS = 1.0
-ENOUGH = 4.0
+# A candidate's support. Detections on successive frames err alike, so each adds its belief for
+# every frame since the last, up to `INDEPENDENT`.
+INDEPENDENT = 8
+LEAST_BELIEF = 0.5  # so that an object that is always detected gets an id, however poor its score
+PER_MISS = 3.0
+ENOUGH = 7.0
 
 
 def correct(track: Track, detection: Detection, frame: Part) -> None:
@@ -34,11 +32,10 @@ def correct(track: Track, detection: Detection, frame: Part) -> None:
     pose, iou = detection.pose, 0.0 if state.misses else state.pose.overlap(detection.pose)
     learns = iou < AGREED
     if iou > ASTRAY:
-        place = size = GAIN
+        steps = zip(state.pose, pose, strict=True)
+        pose = Pose(*(own + GAIN * (seen - own) for own, seen in steps))
         if track.is_densely_detected:
-            (place, size), learns = DENSE_GAINS, info.confirmations % RELEARN == 0
-        steps = zip(state.pose, pose, (place, place, size, size, place), strict=True)
-        pose = Pose(*(own + gain * (seen - own) for own, seen, gain in steps))
+            learns = info.confirmations % RELEARN == 0
     track.tracker.state = state = _moved_to(state, pose)
     if info.last_detected and info.undetected:
         # As in OC-SORT, what was made of its movement between two detections is taken back.
@@ -56,12 +53,12 @@ def count_hit(track: Track, detection: Detection, *, new: bool = True) -> None:
     info = track.info
     if new and track.is_candidate:
         frames = min(max(info.undetected, 1), INDEPENDENT)
-        info.support += (PER_FRAME + PER_BELIEF * detection.belief) * frames
+        info.support += (LEAST_BELIEF + detection.belief) * frames
     if not detection.shared:
         track.colours = blended(track.colours, detection.colours, info.undetected)
     track.vote(detection.labels)
     info.confirmations, info.unconfirmed = counted(info.confirmations, new), 0
-    info.undetected, info.score = 0, detection.score
+    info.undetected, info.score, info.sure = 0, detection.score, detection.sure
     info.last_detected = track.tracker.state.pose, info.velocity
 
 
@@ -70,9 +67,8 @@ def count_miss(track: Track) -> None:
     track.info.support -= PER_MISS * track.is_candidate
 
 
-def is_confirmed(candidate: Track, detection: Detection) -> bool:
-    """Whether a candidate is due an id, just after this detection of it."""
-    return candidate.info.support >= ENOUGH or (detection.belief >= SURE and not detection.weak)
+def is_confirmed(candidate: Track) -> bool:
+    return candidate.info.sure or candidate.info.support >= ENOUGH
 
 
 def is_false_alarm(track: Track, settings: Settings) -> bool:
@@ -110,13 +106,17 @@ def status_of(track: Track, settings: Settings) -> Status:
         return state.status
     if info.suppressed and (info.unconfirmed or not info.confirmations):
         return Status.OCCLUDED
-    if not info.detected:
-        return Status.TRACKING
-    if info.confirmations < 2:
-        doubted = info.unconfirmed > 0
-    else:
-        doubted = info.unconfirmed >= settings.max_unconfirmed and info.undetected >= GRACE
-    return Status.OCCLUDED if doubted else Status.TRACKING
+    missed = info.detected and info.unconfirmed and _is_doubted(track, settings)
+    return Status.OCCLUDED if missed else Status.TRACKING
+
+
+def _is_doubted(track: Track, settings: Settings) -> bool:
+    """Whether the detector's misses outweigh the tracker, which often stays on the background."""
+    info = track.info
+    if info.confirmations < 2 or track.share_inside() < INSIDE:
+        return True
+    grace = GRACE if info.sure else 0
+    return info.unconfirmed >= settings.max_unconfirmed and info.undetected >= grace
 
 
 def has_ended(track: Track, settings: Settings) -> bool:

@@ -77,7 +77,7 @@ class TrackManager:
         prepared = {name: new for name, new in prepared.items() if not _is_done(scene, name, new)}
         if not prepared:
             return
-        confirmed = {track: _detection_of(track) for track in scene.confirmed_now()}
+        confirmed = {track: detection_of(track) for track in scene.confirmed_now()}
         for name, tracker in prepared.items():
             if not tracker:
                 scene.remove(scene.tracks[name])
@@ -153,7 +153,7 @@ class TrackManager:
                 continue  # under a pixel of it is still in the frame
             track = Track("", tracker, TrackInfo(detected=True))
             lifecycle.count_hit(track, detection)
-            yield track, lifecycle.is_confirmed(track, detection)
+            yield track, lifecycle.is_confirmed(track)
 
     def _started(self, pixels: Pixels, box: Iterable[float]) -> Tracker:
         tracker = self.new_tracker()
@@ -176,7 +176,7 @@ def _is_done(scene: Scene, name: str, new: Tracker | None) -> bool:
     return track.is_just_set and track.tracker.state.pose == new.state.pose
 
 
-def _detection_of(track: Track) -> Detection:
+def detection_of(track: Track) -> Detection:
     """Detections are not kept, so a track stands in for the one that started or corrected it."""
     info = track.info
     labels = [] if info.label is None else [info.label]

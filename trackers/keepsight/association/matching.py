@@ -12,36 +12,32 @@ from keepsight.association.track import Track
 
 # A gain is the log of the odds that a detection is a track's object, rather than a new one.
 ODDS = 8.5  # for one that is just where it was predicted, before its colours are compared
-COLOUR_WEIGHT = 4.0  # for each factor of e in the distance between their histograms
+COLOUR_WEIGHT = 7.0  # for each factor of e in the distance between their histograms
 OTHER_LABEL = 3.0  # against a detection with another label than the track's
-SLIPPED = 2.0  # against the tracker's own box, once the detector has missed it there
-WEAK = 3.0  # against a detection under `start_score`
+TENTATIVE = 2.5  # against a candidate, which may be no object at all
+OUTSIDE = 7.0  # against a track whose path has taken all of it out of the frame
+WEAK = 2.0  # against a detection under `start_score`
 
 # A distance between histograms counts as a share of the track's distance from other objects.
-NEUTRAL_COLOURS = 0.5  # the share that is evidence neither way
+NEUTRAL_COLOURS = 0.57  # the share that is evidence neither way
 COLOUR_RANGE = 0.15, 1.5  # beyond these, a share is no more evidence
 USUAL_DISTANCE = 0.45  # stands for two more objects, as there may be few in sight
 
-LEAST_OVERLAP = 0.3  # the IoU over which a box of the caller's takes a detection that is left
+LEAST_OVERLAP = 0.3  # the IoU over which a detection may be of a box's object, by overlap alone
 CLEAR_OVERLAP = 0.6  # the IoU with its prediction over which a detection needs no second opinion
 
 
 def match(tracks: Sequence[Track], detections: Sequence[Detection]) -> dict[Track, Detection]:
-    """Each track's detection. Candidates get only those that the targets leave."""
+    """Each track's detection."""
     if not (tracks and detections):
         return {}
     gains = ODDS - _surprises(tracks, detections) + _colour_evidence(tracks, detections)
     gains -= OTHER_LABEL * _labels_differ(tracks, detections)
     gains -= WEAK * np.array([each.weak for each in detections])
-    # The caller may frame an object quite unlike the detector.
-    own = np.array([[not (each.info.detected or each.tracker.state.misses)] for each in tracks])
-    gains = np.maximum(gains, own * overlap_gains(tracks, detections))
-
-    tentative = np.array([[each.is_candidate] for each in tracks])
-    pairs = assign(gains * ~tentative)
-    gains[:, [column for _, column in pairs]] = 0
-    pairs += assign(gains * tentative) if tentative.any() else []
-    return {tracks[row]: detections[column] for row, column in pairs}
+    gains -= np.array([[_doubt(each)] for each in tracks])
+    by_overlap = np.array([[_goes_by_overlap(each)] for each in tracks])
+    gains = np.maximum(gains, by_overlap * overlap_gains(tracks, detections))
+    return {tracks[row]: detections[column] for row, column in assign(gains)}
 
 
 def overlap_gains(tracks: Sequence[Track], detections: Sequence[Detection]) -> Matrix:
@@ -58,11 +54,25 @@ def clearly_detected(tracks: Sequence[Track], detections: Sequence[Detection]) -
     return list(compress(steady, clear))
 
 
+def _doubt(track: Track) -> float:
+    """The evidence that it has no detection at all."""
+    return TENTATIVE * track.is_candidate + OUTSIDE * (1 - track.share_inside())
+
+
+def _goes_by_overlap(track: Track) -> bool:
+    """Whether it takes a detection that overlaps it and that no other wants, however unlike.
+
+    The caller may frame an object unlike the detector, and a young track may have seen only a part.
+    """
+    info = track.info
+    young = info.confirmations <= 2 and not info.unconfirmed
+    return (young or not info.detected) and not track.tracker.state.misses
+
+
 def _surprises(tracks: Sequence[Track], detections: Sequence[Detection]) -> Matrix:
     """A track is where its tracker says, or else on the path that its detections were on."""
     poses = [each.pose for each in detections]
     followed = surprises([each.by_tracker() for each in tracks], poses)
-    followed += SLIPPED * np.array([[each.info.unconfirmed > 0] for each in tracks])
     return np.minimum(followed, surprises([each.by_detector() for each in tracks], poses))
 
 

@@ -26,7 +26,9 @@ class Detection:
     weak: bool = False
     """Whether it scores under `start_score`, and so can only continue a track."""
     belief: float = 1.0
-    """From 0 to 1: how sure its score is for this detector."""
+    """From 0 to 1: how good its score is for this detector."""
+    sure: bool = True
+    """Whether that is good enough to need no confirmation."""
     colours: Histogram = field(default_factory=unknown)
     shared: bool = False
     """Whether it is also where another target should be, and so may show both."""

@@ -8,8 +8,8 @@ from typing import Annotated
 from pydantic import Field
 
 TRUE_KEPT, FALSE_KEPT = 256, 16
-PRIOR = 0.25  # the share of false alarms that are taken to reach any score, until some are seen
-PRIOR_WEIGHT = 2  # as so many false alarms
+PRIOR = 0.18  # the share of false alarms that are taken to reach any score, until some are seen
+PRIOR_WEIGHT = 10  # as so many false alarms
 
 
 @dataclass(slots=True)

@@ -16,7 +16,7 @@ from keepsight.tracker import Tracker
 
 MAX_ID_LENGTH = 64
 
-VELOCITY_RATE = 0.08  # the weight of each frame's movement in the mean velocity
+VELOCITY_RATE = 0.1  # the weight of each frame's movement in the mean velocity
 DENSE_FRAMES = 2  # detections at most this far apart are dense
 LABELS_KEPT = 4
 
@@ -44,7 +44,8 @@ class TrackInfo:
     support: Annotated[float, Field(ge=-100, le=100)] = 0.0
     """For a candidate, the evidence so far that it is an object."""
     score: float = 0.0
-    """Of its last detection."""
+    sure: bool = True
+    """This and `score` are of its last detection."""
     last_detected: tuple[StoredPose, tuple[Speed, Speed]] | None = None
     """Its pose and velocity just after its last detection."""
     confirmations: Count = 0
@@ -128,6 +129,10 @@ class Track:
             return self.by_tracker()
         pose, velocity = info.last_detected
         return self._forecast(Pose(*pose), velocity, info.undetected, info.confirmations)
+
+    def share_inside(self) -> float:
+        """How much of it should still be in the frame, going by its detections."""
+        return self.by_detector().pose.share_inside(self.tracker.state.frame)
 
     def _forecast(
         self, last: Pose, velocity: tuple[float, float], frames: int, sightings: int
