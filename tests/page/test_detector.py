@@ -2,6 +2,8 @@
 
 import pytest
 
+from keepsight_service.protocol import unpack
+
 SCRIPT = """async (server) => {
     const { Session } = await import(`${server}/page/keepsight.js`);
     const { drawSample, sampleBoxes } = await import("/page/sample.js");
@@ -24,3 +26,21 @@ SCRIPT = """async (server) => {
 def test_the_first_late_answer_starts_a_target_where_it_is_now(page, server_url):
     target, truth = page.evaluate(SCRIPT, server_url)
     assert (target["label"], target["box"]) == ("7", pytest.approx(truth, abs=8))
+
+
+def test_a_frame_with_detections_goes_shrunk(page, server_url):
+    script = """async (server) => {
+        const { Session } = await import(`${server}/page/keepsight.js`);
+        const { drawSample, sampleBoxes } = await import("/page/sample.js");
+        const boxes = (number) => sampleBoxes(number / 30).map(Object.values);
+        const session = await Session.open(drawSample(0), null, { server });
+        const result = await session.update(drawSample(1 / 30), { detections: { boxes: boxes(1) } });
+        await session.close();
+        return [result.targets.map((each) => Object.values(each.box)), boxes(1)];
+    }"""
+    sent = []
+    page.on("websocket", lambda socket: socket.on("framesent", lambda data: sent.append(data)))
+    found, truth = page.evaluate(script, server_url)
+    assert sorted(found) == [pytest.approx(box, abs=1) for box in sorted(truth)]
+    header = unpack(sent[-1]).header
+    assert header.parts[0].columns < header.parts[0].width

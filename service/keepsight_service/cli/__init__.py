@@ -18,7 +18,10 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     warnings.filterwarnings("ignore", category=UserWarning, module="PIL")
     status = run(sys.argv[1:])
-    gc.freeze()  # or Python spends 0.15 s collecting numba's objects on the way out
+    # Python would spend 0.15 s collecting numba's objects on the way out. But a detector's
+    # libraries may report whatever is left uncollected as leaked.
+    if not any(argument.startswith("--detector") for argument in sys.argv):
+        gc.freeze()
     sys.exit(status)
 
 

@@ -6,6 +6,7 @@
 const HOME = new URL("..", import.meta.url);
 const JPEG_QUALITY = { whole: 0.92, part: 0.8 };
 const MAX_PARTS = 64;
+const DETECTION_PIXELS = 36; // across a detected box, each way
 const PART_PIXELS = 2500; // what a part's headers cost, in pixels
 const TIMEOUT_MS = { open: 90_000, message: 20_000 }; // a new server may first compile its kernels
 const MAX_LATENESS = 30; // frames, unless the session's `params` say fewer
@@ -199,8 +200,9 @@ export class Session {
     const size = sizeOf(frame);
     const sameSize = size && size.width === this.#size?.width && size.height === this.#size?.height;
     // Encoding costs far more than tracking, so send only what the trackers will read.
-    if (sameSize && !set && !detections && elapsed > 0 && this.latest.windows) {
-      const parts = joined(this.latest.windows.map((each) => forecast(each, size, elapsed)));
+    if (sameSize && !set && elapsed > 0 && this.latest.windows) {
+      const windows = this.latest.windows.map((each) => forecast(each, size, elapsed));
+      const parts = joined(detections?.boxes?.length ? [shrunkFor(detections, size), ...windows] : windows);
       const images = parts.map((part) => this.#jpeg(frame, part));
       const listed = parts.map((part, index) => ({ ...part, length: images[index].length }));
       try {
@@ -441,6 +443,16 @@ function forecast({ x, y, width, height, columns, rows, dx, dy }, frame, elapsed
   const [left, wide] = span(x, width, dx, frame.width);
   const [top, tall] = span(y, height, dy, frame.height);
   return asFineAs({ x: left, y: top, width: wide, height: tall }, [{ width, height, columns, rows }]);
+}
+
+/** The whole frame, shrunk as far as the smallest detection allows. The server judges bad boxes. */
+function shrunkFor({ boxes }, { width, height }) {
+  const shrunk = (axis, side) => {
+    const seen = (box) => Math.min(box?.[axis] + box?.[axis + 2], side) - Math.max(box?.[axis], 0);
+    const smallest = Math.max(Math.min(...Array.from(boxes, seen)) || 0, DETECTION_PIXELS);
+    return Math.ceil((side * DETECTION_PIXELS) / smallest);
+  };
+  return { x: 0, y: 0, width, height, columns: shrunk(0, width), rows: shrunk(1, height) };
 }
 
 /** The parts, with those that cost less as one joined. */
