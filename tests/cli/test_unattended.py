@@ -12,8 +12,8 @@ from keepsight.evaluation.crowd import Crowd, Walker
 from keepsight_service.client import Client
 from tests.support.cameras import Orbit, RtspCamera, mjpeg_camera
 from tests.support.clips import encoded
-from tests.support.programs import free_port
-from tests.support.servers import ServerProcess
+from tests.support.programs import free_port, wait_until
+from tests.support.servers import ServerProcess, metric
 
 BOX = "--box tile={},{},{},{}".format(*Orbit().box(0))
 PEOPLE = [Walker(n, Box(30 + 100 * n, 60, 30, 60), (0, 0)) for n in range(3)]
@@ -45,7 +45,12 @@ class Street:
     def film(self):
         while True:
             time.sleep(0.04)
+            if not self._picture:
+                return
             yield self._picture
+
+    def unplug(self):
+        self._picture = None
 
 
 @pytest.fixture
@@ -107,6 +112,16 @@ def test_ids_go_on_when_a_server_comes_late_and_then_loses_the_session(start, st
         assert (own, new > ended) == (0, True)
         removed = (json.loads(line)["removed"] for line in islice(process.stdout, 500))
         assert any("1" in ids for ids in removed)  # it is still a detected target, which ends
+
+
+def test_ids_go_on_when_a_cameras_outage_outlasts_the_session(start, street, serve):
+    url = serve(idle_seconds=1)
+    process = start(f"track {street.url} --detector people.py:detect --server {url}")
+    assert until(process, 0, 1) == [0, 1]
+    street.unplug()
+    wait_until(lambda: not metric(url, "keepsight_sessions"))
+    street.show(0, 1, 2)
+    assert until(process, 0, 1, 2) == [0, 1, 2]
 
 
 def test_a_recording_loses_no_frame_with_its_session(start, box, tmp_path):
