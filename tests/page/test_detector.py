@@ -34,7 +34,8 @@ def test_a_frame_with_detections_goes_shrunk(page, server_url):
         const { drawSample, sampleBoxes } = await import("/page/sample.js");
         const boxes = (number) => sampleBoxes(number / 30).map(Object.values);
         const session = await Session.open(drawSample(0), null, { server });
-        const result = await session.update(drawSample(1 / 30), { detections: { boxes: boxes(1) } });
+        const detections = { boxes: boxes(1) };
+        const result = await session.update(drawSample(1 / 30), { detections });
         await session.close();
         return [result.targets.map((each) => Object.values(each.box)), boxes(1)];
     }"""

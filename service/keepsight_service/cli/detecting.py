@@ -72,11 +72,13 @@ def when_free(
         frame, found = frame.decoded(), None
         overdue = run is not None and frame.number - run.number >= patience
         if run and (overdue or run.found.done()):
-            late = run.found.result().with_seq(run.number)
-            found, run = late if frame.number - run.number <= max_lateness else None, None
+            late = run.found.result()
+            if frame.number - run.number <= max_lateness:
+                found = late.with_seq(run.number)
+            run = None
         if not (run or overdue) and frame.number >= due:  # after a wait, this frame is old
             run = _Run(frame.number, detector.submit(frame.number, frame.read()))
-            if not (due and patience):
+            if not (due and patience):  # the first run, or none may be late
                 found, run = run.found.result(), None
             due = frame.number + every
         yield frame, found
