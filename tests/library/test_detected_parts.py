@@ -84,6 +84,16 @@ def test_the_windows_follow_a_camera_that_pans():
     assert target.box == pytest.approx(np.add(TRUTH[11][0], (495, 0, 0, 0)), abs=8)
 
 
+def test_a_snapshot_holds_the_cameras_motion():
+    original = opened()
+    for seq in range(1, 12):
+        restored = MultiTracker.restore(original.snapshot())
+        assert restored.windows() == original.windows()
+        frame = np.roll(FRAMES[seq], 45 * seq, axis=1)
+        assert restored.update(frame) == original.update(frame)
+    assert original.windows()[1].dx == pytest.approx(49, abs=3)
+
+
 def test_planning_them_does_not_load_numba():
     code = "import sys, keepsight.windows.detected; sys.exit('numba' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

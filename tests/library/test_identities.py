@@ -120,7 +120,7 @@ def test_weak_detections_keep_a_target_going():
     "labels_at",
     [
         lambda number: ["car" if number % 7 else "truck"],
-        lambda _: ["car", "truck"],
+        lambda number: ["car", "truck"] if number % 7 else ["truck", "car"],
         lambda number: ["truck", "car"][number % 3 == 1 :],
     ],
 )

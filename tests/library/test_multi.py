@@ -292,9 +292,9 @@ def test_any_boxes_leave_a_tracker_that_can_be_stored(runs):
     tracker = MultiTracker()
     for number, (boxes, lateness, halved) in enumerate(runs):
         frame = frame_at(number, LEFT, LOW)[:: 1 + halved, :: 1 + halved]
-        tracker.update(
-            frame, detections=Detections([*boxes, LOW.box], seq=max(number - lateness, 0))
-        )
+        scores, labels = [0.9, 0.1, 0.6, 0.9][: len(boxes) + 1], ["a"] * (len(boxes) + 1)
+        run = Detections([*boxes, LOW.box], scores, labels, seq=max(number - lateness, 0))
+        tracker.update(frame, detections=run)
     assert MultiTracker.restore(tracker.snapshot()).targets == tracker.targets
 
 

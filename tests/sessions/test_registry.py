@@ -4,6 +4,7 @@ import pytest
 
 from keepsight import Box
 from keepsight.evaluation.crowd import Crowd, Walker
+from keepsight_service.sessions.costs import TARGET_BYTES
 from tests.support.clips import encoded
 from tests.support.replicas import post, tracked, url_of
 from tests.support.servers import metric
@@ -71,3 +72,16 @@ def test_a_set_that_adds_a_target_is_refused_and_one_that_replaces_is_not(full):
     assert (refused.json()["code"], session_bytes(http)) == ("server_full", before)
     result = tracked(http, path, detected(SIX[1:] + NEWCOMERS[:1], 1, set={"0": None, "a": box}))
     assert (result["seq"], ids_in(result)) == (1, list("12345a"))
+
+
+def test_a_candidate_takes_a_targets_memory(serve, connect_to):
+    http, (pixels, truth) = connect_to(serve()), Crowd().draw(SIX[:2], 0)
+
+    def scored(*scores):
+        boxes = list(truth.values())[: len(scores)]
+        return envelope(encoded(pixels), detections={"boxes": boxes, "scores": scores})
+
+    path = http.post("/v1/sessions", content=scored(0.9)).raise_for_status().headers["location"]
+    before = session_bytes(http)
+    assert ids_in(tracked(http, path, scored(0.9, 0.6))) == ["0"]
+    assert session_bytes(http) == before + TARGET_BYTES

@@ -30,21 +30,9 @@ def associate(
         detections = brought_forward(detections, history, in_sight)
     _describe(scene, frame, detections, dense=seq - scene.newest_run <= DENSE_FRAMES)
 
-    matched = match(scene.followed, detections)
-    # A detector may see only a part of a target, so one that it has just missed counts too.
-    of_targets = [
-        matched.get(track) or detection_of(track)
-        for track in scene.tracks.values()
-        if track in matched or _was_just_seen(track)
-    ]
-    matched = {
-        track: detection
-        for track, detection in matched.items()
-        if not (track.is_candidate and _is_second(detection, of_targets))
-    }
+    matched, known = _match_objects(scene, detections)
     _mark_shared(scene, matched)
     _update_tracks(scene, frame, matched, new=seq > scene.newest_run)
-    known = [*of_targets, *(each for each in matched.values() if each not in of_targets)]
     new, unused = _new_objects(detections, known, manager.max_targets)
     manager.start_detected(scene, frame.pixels, new, matched)
 
@@ -61,6 +49,23 @@ def _describe(scene: Scene, frame: Part, detections: list[Detection], *, dense: 
     for detection, colours, belief in zip(detections, histograms, beliefs, strict=True):
         detection.colours, detection.belief = colours, belief
         detection.sure = belief >= (SURE_IF_DENSE if dense else SURE) and not detection.weak
+
+
+def _match_objects(
+    scene: Scene, detections: list[Detection]
+) -> tuple[dict[Track, Detection], list[Detection]]:
+    """Each track's detection, and the objects that are accounted for.
+
+    A detector may see only a part of a target, so one that it has just missed is among those.
+    A candidate gets no detection that is a second one of a target.
+    """
+    matched = match(scene.followed, detections)
+    targets = [each for each in scene.tracks.values() if each in matched or _was_just_seen(each)]
+    known = [matched.get(each) or detection_of(each) for each in targets]
+    for candidate in scene.candidates:
+        if candidate in matched and _is_second(matched[candidate], known):
+            del matched[candidate]
+    return matched, known + [matched[each] for each in scene.candidates if each in matched]
 
 
 def _was_just_seen(track: Track) -> bool:

@@ -177,7 +177,7 @@ def _is_done(scene: Scene, name: str, new: Tracker | None) -> bool:
 
 
 def detection_of(track: Track) -> Detection:
-    """Detections are not kept, so a track stands in for the one that started or corrected it."""
+    """A track stands in for the detection that last started or corrected it, which is not kept."""
     info = track.info
     labels = [] if info.label is None else [info.label]
     return Detection(track.tracker.state.pose, labels, info.score, colours=track.colours)

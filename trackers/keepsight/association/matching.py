@@ -78,7 +78,7 @@ def _surprises(tracks: Sequence[Track], detections: Sequence[Detection]) -> Matr
 
 def _colour_evidence(tracks: Sequence[Track], detections: Sequence[Detection]) -> Matrix:
     known, seen = (np.array([each.colours for each in side]) for side in (tracks, detections))
-    distances = 1 - np.einsum("ik,jk->ij", known, seen)  # BLAS would wake its threads
+    distances = (1 - np.einsum("ik,jk->ij", known, seen)).clip(0)  # BLAS would wake its threads
     others = (distances.sum(1) - distances.min(1) + 2 * USUAL_DISTANCE) / (len(detections) + 1)
     shares = (distances / others[:, None]).clip(*COLOUR_RANGE)
     evidence: Matrix = COLOUR_WEIGHT * np.log(NEUTRAL_COLOURS / shares) * known.any(1)[:, None]

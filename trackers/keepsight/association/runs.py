@@ -52,9 +52,10 @@ def detections_in_frame(
             x, y, width, height = checked_box(box, then)
         except BoxError:
             continue
-        pose = Pose((x + width / 2) * wider, (y + height / 2) * taller, width, height, 0.0)
+        centre = (x + width / 2) * wider, (y + height / 2) * taller
+        pose = Pose(*centre, max(width * wider, 1.0), max(height * taller, 1.0), 0.0)
         labels, weak = [] if label is None else [label], score is not None and score < start_score
-        detections.append(Detection(pose.enlarged(wider, taller), labels, score or 0.0, weak))
+        detections.append(Detection(pose, labels, score or 0.0, weak))
     if any(box.width and box.height for box in boxes) and max(map(max, boxes)) <= 1:
         raise DetectionsError("detections must be in pixels, not fractions of the frame")
     return _without_repeats(sorted(detections, key=lambda each: -each.score))
@@ -73,7 +74,8 @@ def brought_forward(
     for row, column in assign(ious - FOLLOWED):
         detection, old, new = detections[column], then[names[row]], now[names[row]]
         moved = detection.pose.shifted(new.x - old.x, new.y - old.y)
-        detection.pose = moved.enlarged(new.width / old.width, new.height / old.height)
+        moved = moved.enlarged(new.width / old.width, new.height / old.height)
+        detection.pose = moved._replace(width=max(moved.width, 1.0), height=max(moved.height, 1.0))
         rest.remove(detection)
     for detection, pose in zip(rest, carry([each.pose for each in rest], history), strict=True):
         detection.pose = pose

@@ -19,6 +19,7 @@ MAX_ID_LENGTH = 64
 VELOCITY_RATE = 0.1  # the weight of each frame's movement in the mean velocity
 DENSE_FRAMES = 2  # detections at most this far apart are dense
 LABELS_KEPT = 4
+VOTES, REPEAT_VOTES = 3, 2
 
 Label = Annotated[str, Field(max_length=MAX_LABEL_LENGTH)]
 _Place = Annotated[float, Field(ge=-(2**32), le=2**32)]
@@ -38,7 +39,7 @@ class TrackInfo:
     votes: Annotated[dict[Label, Count], Field(max_length=LABELS_KEPT)] = field(
         default_factory=dict
     )
-    """How many of its detections had each label."""
+    """Its detections' votes for each label."""
     newcomer: bool = False
     """Whether detections gave it its id on the current frame."""
     support: Annotated[float, Field(ge=-100, le=100)] = 0.0
@@ -93,12 +94,12 @@ class Track:
         return self.info.confirmations > 2 and self.info.undetected <= DENSE_FRAMES
 
     def vote(self, labels: Iterable[str]) -> None:
-        """Count a detection's labels. Of equally common ones, it keeps the one seen first."""
+        """Count a detection's labels. Its own counts a little more than those of its repeats."""
         votes = self.info.votes
-        for label in labels:
+        for index, label in enumerate(labels):
             if label not in votes and len(votes) == LABELS_KEPT:
                 del votes[min(votes, key=votes.__getitem__)]
-            votes[label] = counted(votes.get(label, 0))
+            votes[label] = counted(votes.get(label, 0), REPEAT_VOTES if index else VOTES)
             self.info.label = max(votes, key=votes.__getitem__)
 
     def shift(self, shift: Shift) -> None:

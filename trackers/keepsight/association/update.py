@@ -1,7 +1,6 @@
 """A scene's step. Its stages are: track, associate detections, end tracks, and apply `set`."""
 
 import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -13,11 +12,11 @@ from keepsight.association.camera import SHRINK, STILL, Shift, camera_shift
 from keepsight.association.history import PastFrame, Picture, picture_of, picture_size
 from keepsight.association.management import Changes, Prepared, TrackManager
 from keepsight.association.matching import clearly_detected
-from keepsight.association.mosaic import mosaic, picture_from
+from keepsight.association.parts import mosaic, parts_for, picture_from, windows_of
 from keepsight.association.runs import Detection, detections_in_frame
 from keepsight.association.scene import Scene
 from keepsight.association.settings import Settings
-from keepsight.association.track import Track, counted, shifted
+from keepsight.association.track import Track, counted
 from keepsight.detections import Detections
 from keepsight.errors import DetectionsError, FrameError, WindowError
 from keepsight.geometry import ScaledWindow, Size, Window
@@ -25,8 +24,6 @@ from keepsight.result import Status
 from keepsight.target import MAX_COUNT, OVERHANG
 from keepsight.windows.detected import detection_windows
 from keepsight.windows.part import Part, PartPair
-from keepsight.windows.scaling import Windows
-from keepsight.windows.selection import select_parts
 
 
 @dataclass(slots=True)
@@ -59,7 +56,7 @@ class Updater:
         picture = self._picture(frame) if uses_detector else None
         shift = self._camera_shift(picture, size)
         if isinstance(frame, list):
-            pairs = {each: _select(each, frame, shift, elapsed, exact) for each in self._sought()}
+            pairs = {each: parts_for(each, frame, shift, elapsed, exact) for each in self._sought()}
         else:
             pairs = dict.fromkeys(self._sought(), (frame, frame))
 
@@ -105,7 +102,7 @@ class Updater:
             if scene.seq >= 0:
                 windows.append(self._overview())
         for track in self._sought():
-            window, wide, close = _windows_of(track, scene.pan, elapsed)
+            window, wide, close = windows_of(track, scene.pan, elapsed)
             around = around.union(window) if around else window
             windows += (wide, close) if close else (wide,)
         return cast(Window, around), windows
@@ -177,9 +174,9 @@ class Updater:
 
     def _checked_run(self, run: Detections, seq: int, size: Size) -> list[Detection]:
         """The detections that come with frame `seq`, in its pixels."""
-        history, described = self.scene.history, run.seq
+        history, described, least = self.scene.history, run.seq, self.settings.start_score
         if described is None or described == seq:
-            return detections_in_frame(run, size, size, self.settings.start_score)
+            return detections_in_frame(run, size, size, least)
         if described > seq or not history:
             raise DetectionsError(f"detections are for frame {described}, which has not come")
         if seq - described > self.settings.max_lateness:
@@ -187,9 +184,7 @@ class Updater:
                 f"detections for frame {described} are {seq - described} frames late at frame "
                 f"{seq}; the limit is {self.settings.max_lateness}"
             )
-        return detections_in_frame(
-            run, history.since(described)[0].size, size, self.settings.start_score
-        )
+        return detections_in_frame(run, history.since(described)[0].size, size, least)
 
     def _whole(
         self,
@@ -240,31 +235,6 @@ def _update_alone(track: Track, parts: PartPair, elapsed: int) -> None:
     track.info.suppressed = False
     if not tracker.state.misses:
         track.update_velocity(last, away + elapsed)
-
-
-def _windows_of(track: Track, pan: Shift, elapsed: int) -> Windows:
-    """What its tracker will read if the camera goes on as it was."""
-    if pan == STILL:
-        return track.tracker.windows(elapsed)
-    state = shifted(track.tracker.state, (pan[0] * elapsed, pan[1] * elapsed))
-    window, wide, close = track.tracker.model.windows(state, elapsed)
-
-    def panning(each: ScaledWindow) -> ScaledWindow:
-        return each._replace(dx=each.dx + round(pan[0]), dy=each.dy + round(pan[1]))
-
-    return window, panning(wide), close and panning(close)
-
-
-def _select(
-    track: Track, parts: Sequence[Part], shift: Shift, elapsed: int, exact: bool
-) -> PartPair:
-    """The parts that its tracker will read once it has moved with the camera."""
-    tracker, state = track.tracker, track.tracker.state
-    tracker.state = state if shift == STILL else shifted(state, shift)
-    try:
-        return select_parts(tracker, elapsed, parts, exact)
-    finally:
-        tracker.state = state
 
 
 def _checksum(run: Detections) -> int:

@@ -18,7 +18,15 @@ from keepsight.association.management import check_count
 from keepsight.association.scene import UNUSED_KEPT, Scene
 from keepsight.association.scores import ScoreHistory
 from keepsight.association.settings import MAX_LATENESS
-from keepsight.association.track import MAX_ID_LENGTH, Label, StoredPose, Track, TrackInfo
+from keepsight.association.track import (
+    MAX_ID_LENGTH,
+    VOTES,
+    Label,
+    StoredPose,
+    Track,
+    TrackInfo,
+    counted,
+)
 from keepsight.errors import SnapshotError
 from keepsight.geometry import Size
 from keepsight.pose import Pose
@@ -34,7 +42,7 @@ _TRACK_HEADER_BYTES = 32768  # with its pose in each past frame, and the most ne
 _Seq = Annotated[int, Field(ge=-1, lt=2**63)]
 _Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
 _Side = Annotated[int, Field(ge=1, lt=2**31)]
-_Pan = Annotated[float, Field(ge=-(2**32), le=2**32)]
+_Pan = Annotated[float, Field(ge=-(2**30), le=2**30)]
 _Stored = tuple[TrackInfo, NonNegativeInt]
 
 
@@ -145,7 +153,7 @@ def _from_2(track: Track) -> None:
     info = track.info
     info.newcomer = info.detected and track.is_new
     if info.label is not None:
-        info.votes = {info.label: info.confirmations}
+        info.votes = {info.label: counted(0, VOTES * info.confirmations)}
 
 
 def of_trackers(snapshots: Mapping[str, bytes], seq: int, size: Size, max_targets: int) -> Scene:

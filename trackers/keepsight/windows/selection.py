@@ -5,11 +5,8 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from keepsight.errors import WindowError
 from keepsight.geometry import ScaledWindow, Window
-from keepsight.native.arrays import Pixels
 from keepsight.target import TargetState
 from keepsight.tracker import Tracker
 from keepsight.windows.part import Part, PartPair, Scale
@@ -77,20 +74,13 @@ def _part_with_tile(
     return max(ranked, key=operator.itemgetter(0))[1] if ranked else None
 
 
-def overview(parts: Sequence[Part], needed: ScaledWindow) -> Pixels:
-    """A picture of the whole frame: unshrunk if it was given so, or else at the size `needed`."""
+def part_with(needed: ScaledWindow, parts: Sequence[Part]) -> Part:
+    """The sharpest part that shows a window about as sharply as is needed, or a WindowError."""
     scale = needed.columns / needed.width, needed.rows / needed.height
     part = _sharpest(parts, needed.window, scale)
     if not part or part.sharpness(scale) < TOLERANCE:
         raise _uncovered(needed)
-    if part.is_unshrunk() or part.pixels.shape[:2] == (needed.rows, needed.columns):
-        return part.pixels
-    rows, columns = (
-        ((np.arange(count) + 0.5) * given / count).astype(int)
-        for count, given in zip((needed.rows, needed.columns), part.pixels.shape, strict=False)
-    )
-    resized: Pixels = part.pixels.take(rows, 0).take(columns, 1)
-    return resized
+    return part
 
 
 def _sharpest(parts: Sequence[Part], window: Window, wanted: Scale) -> Part | None:

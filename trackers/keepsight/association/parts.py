@@ -1,23 +1,51 @@
-"""Pictures of the whole frame, put together from the parts that were given in its place."""
+"""A scene's frame as parts: what each track asks for and reads, and pictures of the whole."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from keepsight.association.camera import STILL, Shift
 from keepsight.association.history import Picture, picture_of, picture_size
+from keepsight.association.track import Track, shifted
 from keepsight.errors import WindowError
 from keepsight.geometry import ScaledWindow, Size
 from keepsight.native.arrays import Pixels
-from keepsight.windows.part import Part
-from keepsight.windows.selection import TOLERANCE, _uncovered
+from keepsight.windows.part import Part, PartPair
+from keepsight.windows.scaling import Windows
+from keepsight.windows.selection import part_with, select_parts
 
 MOST_FRAMES = 4  # the area of a mosaic's parts, in frames, which bounds the time that it takes
 
 
+def windows_of(track: Track, pan: Shift, elapsed: int) -> Windows:
+    """What its tracker will read if the camera goes on as it was."""
+    if pan == STILL:
+        return track.tracker.windows(elapsed)
+    state = shifted(track.tracker.state, (pan[0] * elapsed, pan[1] * elapsed))
+    window, wide, close = track.tracker.model.windows(state, elapsed)
+
+    def panning(each: ScaledWindow) -> ScaledWindow:
+        return each._replace(dx=each.dx + round(pan[0]), dy=each.dy + round(pan[1]))
+
+    return window, panning(wide), close and panning(close)
+
+
+def parts_for(
+    track: Track, parts: Sequence[Part], shift: Shift, elapsed: int, exact: bool
+) -> PartPair:
+    """The parts that its tracker will read once it has moved with the camera."""
+    tracker, state = track.tracker, track.tracker.state
+    tracker.state = state if shift == STILL else shifted(state, shift)
+    try:
+        return select_parts(tracker, elapsed, parts, exact)
+    finally:
+        tracker.state = state
+
+
 def picture_from(parts: Sequence[Part], overview: ScaledWindow) -> Picture:
     """As `picture_of` the whole frame, for parts that hold at least this `overview` of it."""
-    part = _sharpest_for(overview, parts)
+    part = part_with(overview, parts)
     if part.is_unshrunk():
         return picture_of(part.pixels)
     return _resized(part.pixels[..., 1], picture_size(Size(*part.window[2:])))
@@ -25,10 +53,10 @@ def picture_from(parts: Sequence[Part], overview: ScaledWindow) -> Picture:
 
 def mosaic(parts: Sequence[Part], overview: ScaledWindow, windows: Sequence[ScaledWindow]) -> Part:
     """The whole frame at its own size: sharp in `windows`, and blurred elsewhere."""
-    background = _sharpest_for(overview, parts)
+    background = part_with(overview, parts)
     if background.is_unshrunk():
         return background
-    chosen = {id(part): part for part in (_sharpest_for(each, parts) for each in windows)}
+    chosen = {id(part): part for part in (part_with(each, parts) for each in windows)}
     chosen.pop(id(background), None)
     areas = {key: math.prod(part.window[2:]) for key, part in chosen.items()}
     if sum(areas.values()) > MOST_FRAMES * overview.width * overview.height:
@@ -38,15 +66,6 @@ def mosaic(parts: Sequence[Part], overview: ScaledWindow, windows: Sequence[Scal
         (x, y, width, height), given = chosen[key]
         pixels[y : y + height, x : x + width] = _resized(given[..., :3], Size(width, height))
     return Part(background.window, pixels)
-
-
-def _sharpest_for(needed: ScaledWindow, parts: Sequence[Part]) -> Part:
-    scale, window = (needed.columns / needed.width, needed.rows / needed.height), needed.window
-    covering = (part for part in parts if part.window.covers(window))
-    part = max(covering, key=lambda each: each.sharpness(scale), default=None)
-    if not part or part.sharpness(scale) < TOLERANCE:
-        raise _uncovered(needed)
-    return part
 
 
 def _resized(pixels: Pixels, size: Size) -> Pixels:
