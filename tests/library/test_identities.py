@@ -167,6 +167,15 @@ def test_look_alikes_keep_their_ids_when_the_view_moves(name, period, offset_at,
         assert ids_on(targets, boxes) == list("0123")
 
 
+def test_one_that_a_pan_takes_out_of_the_picture_and_back_keeps_its_id():
+    world, tracker, still = Crowd((1100, 480)), MultiTracker(), CAR._replace(velocity=(0, 0))
+    frame = world.draw([still], 0)[0]
+    for left in [0, 0, 0, 40, 80, 120, 160, 200, 160, 120, 80, 40, 0]:
+        boxes = [still.box._replace(x=still.box.x - left)] if left <= still.box.x else []
+        targets = tracker.update(frame[:, left : left + 640], detections=Detections(boxes))
+    assert ids_on(targets, boxes) == ["0"]
+
+
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("start", [30, 36, 45])
 def test_a_car_that_enters_does_not_take_the_id_of_its_twin_that_left(name, start):

@@ -41,6 +41,8 @@ def correct(track: Track, detection: Detection, frame: Part) -> None:
         # As in OC-SORT, what was made of its movement between two detections is taken back.
         before, info.velocity = info.last_detected
         track.update_velocity(Pose(*before), info.undetected)
+        if iou <= ASTRAY:  # so its tracker has not kept up, and must be told its speed
+            track.tracker.state = state._replace(velocity=info.velocity)
     if model and learns:
         model.correct(frame, state.pose)
 
@@ -119,13 +121,14 @@ def _is_doubted(track: Track, settings: Settings) -> bool:
     return info.unconfirmed >= settings.max_unconfirmed and info.undetected >= grace
 
 
-def has_ended(track: Track, settings: Settings) -> bool:
+def has_ended(track: Track, settings: Settings, *, panning: bool) -> bool:
+    """One that is out of the picture is kept while the camera is `panning`, as it may turn back."""
     info, state = track.info, track.tracker.state
     if not info.detected:
         return False
     if info.absent > settings.keep_lost or is_false_alarm(track, settings):
         return True
-    gone = state.status is Status.LOST and info.unconfirmed > 0
+    gone = state.status is Status.LOST and info.unconfirmed > 0 and not panning
     return gone and track.by_tracker().pose.share_inside(state.frame) < 0.5
 
 

@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 
 from keepsight.association.assignment import Matrix, assign, overlaps
-from keepsight.association.motion import surprises
+from keepsight.association.motion import misfits, surprises
 from keepsight.association.runs import Detection
 from keepsight.association.track import Track
 
@@ -16,11 +16,12 @@ COLOUR_WEIGHT = 7.0  # for each factor of e in the distance between their histog
 OTHER_LABEL = 3.0  # against a detection with another label than the track's
 TENTATIVE = 2.5  # against a candidate, which may be no object at all
 OUTSIDE = 7.0  # against a track whose path has taken all of it out of the frame
+STRAYING, MOST_STRAYING = 1.0, 6.0  # against a tracker's box, by its misfit to the path
 WEAK = 2.0  # against a detection under `start_score`
 
 # A distance between histograms counts as a share of the track's distance from other objects.
 NEUTRAL_COLOURS = 0.57  # the share that is evidence neither way
-COLOUR_RANGE = 0.15, 1.5  # beyond these, a share is no more evidence
+COLOUR_RANGE = 0.15, 1.0  # beyond these, a share is no more evidence
 USUAL_DISTANCE = 0.45  # stands for two more objects, as there may be few in sight
 
 LEAST_OVERLAP = 0.3  # the IoU over which a detection may be of a box's object, by overlap alone
@@ -72,8 +73,12 @@ def _goes_by_overlap(track: Track) -> bool:
 def _surprises(tracks: Sequence[Track], detections: Sequence[Detection]) -> Matrix:
     """A track is where its tracker says, or else on the path that its detections were on."""
     poses = [each.pose for each in detections]
-    followed = surprises([each.by_tracker() for each in tracks], poses)
-    return np.minimum(followed, surprises([each.by_detector() for each in tracks], poses))
+    own, paths = [each.by_tracker() for each in tracks], [each.by_detector() for each in tracks]
+    followed = surprises(own, poses)
+    # A tracker that has left that path may be on a neighbour, however well its box fits.
+    strays = misfits(paths, [each.pose for each in own]).diagonal()
+    followed += np.minimum(STRAYING * strays, MOST_STRAYING)[:, None]
+    return np.minimum(followed, surprises(paths, poses))
 
 
 def _colour_evidence(tracks: Sequence[Track], detections: Sequence[Detection]) -> Matrix:

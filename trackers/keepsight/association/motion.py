@@ -13,8 +13,8 @@ COASTING_FRAMES = 60  # the most frames' worth of movement that is predicted
 # Standard deviations of a prediction. A box's size is the root of its area.
 PLACE_NOISE = 0.09  # in box sizes, however recently it was seen
 DRIFT_NOISE = 0.01  # in box sizes, for each frame since then
-SPEED_NOISE = 0.25  # as a share of the predicted movement
-UNKNOWN_SPEED = 0.4  # in box sizes a frame, for a track that has been seen only once
+SPEED_NOISE = 0.35  # as a share of the predicted movement
+UNKNOWN_SPEED = 0.6  # in box sizes a frame, for a track that has been seen only once
 HEIGHT_NOISE, WIDTH_NOISE = 0.13, 0.35  # of the logarithm
 TAILS = 5.0  # Student's degrees of freedom: detectors and objects both surprise now and then
 
@@ -42,6 +42,16 @@ def surprises(forecasts: Sequence[Forecast], poses: Sequence[Pose]) -> Matrix:
 
     A vague forecast pays for its vagueness, so it does not take a box from a precise one.
     """
+    vagueness = [
+        [math.log(across * down / (PLACE_NOISE**2 * pose.width * pose.height))]
+        for pose, across, down in forecasts
+    ]
+    result: Matrix = misfits(forecasts, poses) + np.array(vagueness)
+    return result
+
+
+def misfits(forecasts: Sequence[Forecast], poses: Sequence[Pose]) -> Matrix:
+    """The part of each surprise that is due to the box, and not to the forecast's vagueness."""
     table = np.array([(*pose[:4], across, down) for pose, across, down in forecasts])
     (x, y, width, height, across, down), seen = table.T[:, :, None], np.array(poses).T
     squared = (
@@ -50,6 +60,5 @@ def surprises(forecasts: Sequence[Forecast], poses: Sequence[Pose]) -> Matrix:
         + (np.log(seen[2] / width) / WIDTH_NOISE) ** 2
         + (np.log(seen[3] / height) / HEIGHT_NOISE) ** 2
     )
-    vagueness = np.log(across * down / (PLACE_NOISE**2 * width * height))
-    result: Matrix = (TAILS + 4) / 2 * np.log1p(squared / TAILS) + vagueness
+    result: Matrix = (TAILS + 4) / 2 * np.log1p(squared / TAILS)
     return result

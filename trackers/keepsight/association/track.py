@@ -18,6 +18,7 @@ MAX_ID_LENGTH = 64
 
 VELOCITY_RATE = 0.1  # the weight of each frame's movement in the mean velocity
 DENSE_FRAMES = 2  # detections at most this far apart are dense
+FURTHEST = 20.0  # in boxes: how far outside the frame the camera can leave a remembered place
 LABELS_KEPT = 4
 VOTES, REPEAT_VOTES = 3, 2
 
@@ -107,7 +108,7 @@ class Track:
         state = self.tracker.state = shifted(self.tracker.state, shift)
         if self.info.last_detected:
             pose, velocity = self.info.last_detected
-            moved = placed(Pose(*pose).shifted(*shift), state.frame, OVERHANG)
+            moved = placed(Pose(*pose).shifted(*shift), state.frame, FURTHEST)
             self.info.last_detected = moved, velocity
 
     def update_velocity(self, last: Pose, frames: int) -> None:

@@ -164,9 +164,10 @@ class Updater:
             info, state = track.info, track.tracker.state
             tracking = lifecycle.status_of(track, settings) is Status.TRACKING
             info.absent = 0 if tracking else counted(info.absent, elapsed) or gap
-            if lifecycle.has_ended(track, settings):
+            if lifecycle.has_ended(track, settings, panning=scene.pan != STILL):
                 scene.remove(track)
-                if lifecycle.is_false_alarm(track, settings):
+                # One that has left the picture may have been real.
+                if lifecycle.is_false_alarm(track, settings) and state.pose.margin(scene.size):
                     scene.scores.note_false(info.score)
             elif not (state.misses or track.is_candidate):
                 poses[track.id] = state.pose
