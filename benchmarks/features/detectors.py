@@ -36,6 +36,7 @@ class Run(NamedTuple):
 
 def detector(options):
     """`track --detector`, against the same detector on every frame with BoT-SORT."""
+    # It needs the packages that examples/people.py names, and `pip install --no-deps trackers`.
     videos = real_crowds(options)[options.pick(0, -1) :]
     show("A stand-in of 50 ms, with Faster R-CNN's boxes")
     _compare(videos, RECORDED)

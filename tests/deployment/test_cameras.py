@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -43,6 +44,12 @@ def film():
         yield picture
 
 
+def end_group(process):
+    """With its publisher, as when a container ends."""
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
 def test_each_camera_publishes_under_its_name_through_a_brokers_restart(tmp_path):
     (tmp_path / "people.py").write_text(DETECTOR)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -56,9 +63,9 @@ def test_each_camera_publishes_under_its_name_through_a_brokers_restart(tmp_path
             command = [word.replace("$$", "$") for word in services[name]["command"]]
             environment = os.environ | {"PATH": path} | services[name]["environment"]
             cameras[name] = stack.enter_context(
-                subprocess.Popen(command, cwd=tmp_path, env=environment)
+                subprocess.Popen(command, cwd=tmp_path, env=environment, process_group=0)
             )
-            stack.callback(cameras[name].kill)
+            stack.callback(end_group, cameras[name])
 
         for _ in range(2):
             results = [broker.next_message(f"keepsight/{name}") for name in ("door", "yard")]
