@@ -13,10 +13,14 @@ import torch
 from keepsight import KeepsightError
 from keepsight.boxes.design import LAYERS
 from keepsight.boxes.weights import read_weights
+from training.backdrops import generate_backdrop
 from training.calibration import Cases, first_guess, fit_classifiers, gather_cases
 from training.examples import Examples
+from training.figures import generate_figure
 from training.fitting import fit_network
-from training.footage import read_footage, training_videos
+from training.footage import Footage, read_footage, training_videos
+
+MOST_GENERATED = 600  # figures, and as many backdrops, in place of footage
 
 
 def main() -> None:
@@ -27,7 +31,13 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=54_000, help="of the network's training")
     parser.add_argument("--rounds", type=int, default=4, help="of fitting the confidence")
     parser.add_argument("--bfloat16", action="store_true", help="faster, where the CPU has it")
-    parser.add_argument("--network", type=Path, metavar="FILE", help="keep these weights' network")
+    network = parser.add_mutually_exclusive_group()
+    network.add_argument("--network", type=Path, metavar="FILE", help="keep these weights' network")
+    network.add_argument(
+        "--generated",
+        action="store_true",
+        help="train the network on generated pictures alone; the videos only fit the confidence",
+    )
     options = parser.parse_args()
     if min(options.steps, options.rounds) < 1:
         parser.error("--steps and --rounds must be at least 1")
@@ -52,9 +62,14 @@ def train(options: argparse.Namespace) -> None:
     else:
         torch.manual_seed(options.seed)
         rng = np.random.default_rng(options.seed)
-        examples = Examples(read_footage(videos, rng), rng)
+        footage = (
+            _generate_footage(rng, options.steps)
+            if options.generated
+            else read_footage(videos, rng)
+        )
+        examples = Examples(footage, rng)
         network = fit_network(examples, options.steps, bfloat16=options.bfloat16).export()
-        del examples
+        del examples, footage
 
     rng, cases = np.random.default_rng(options.seed), Cases([], [])
     _use(network | first_guess(), options.output)
@@ -63,6 +78,14 @@ def train(options: argparse.Namespace) -> None:
             cases = Cases([], [])  # the first guess fails in ways that no later round does
         gather_cases(videos, rng, cases)
         _use(network | fit_classifiers(cases), options.output)
+
+
+def _generate_footage(rng: np.random.Generator, steps: int) -> Footage:
+    count = min(steps, MOST_GENERATED)
+    return Footage(
+        cutouts=[generate_figure(rng) for _ in range(count)],
+        textures=[generate_backdrop(rng) for _ in range(count)],
+    )
 
 
 def _use(weights: dict[str, Any], path: Path) -> None:

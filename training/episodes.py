@@ -164,7 +164,7 @@ class Director:
         return Change(distance * math.cos(bearing), distance * math.sin(bearing)).of(truth)
 
     def _track(self) -> tuple[Track, bool]:
-        filmed = self._rng.random() < FILMED_SHARE
+        filmed = self._rng.random() < FILMED_SHARE and bool(self._footage.videos)
         return self._pick(self._pick(self._footage.videos) if filmed else self._pool), filmed
 
     def _error(self, size: float, place: float) -> Change:

@@ -1,4 +1,4 @@
-"""Generated tracks: sprites that move over real frames, among look-alikes and occluders."""
+"""Generated tracks: sprites that move over backdrops, among look-alikes and occluders."""
 
 import math
 from typing import NamedTuple
@@ -16,7 +16,8 @@ from training.sprites import SIZE, Sprite, Wave, over, pick, placement, wave
 MOMENTS = 4  # each is two shots
 SPAN = 4.4  # boxes across a shot
 SCENERY_SHARE = 0.12  # of tracks that follow a patch of the background, and no object
-FILMED_SHARE = 0.35  # of objects that are cut-outs
+CUTOUT_SHARE = 0.35  # of objects
+CUTOUT_SHARE_WITHOUT_VIDEOS = 0.6  # as they are then the only lifelike shapes
 CAMOUFLAGE_SHARE = 0.25  # of objects whose textures come from their own background
 
 
@@ -71,7 +72,8 @@ class _Scene:
         sources = [backdrop] if rng.random() < CAMOUFLAGE_SHARE else footage.textures
         parts = sprites.body(rng, sources)
         kin = None
-        if footage.cutouts and rng.random() < FILMED_SHARE:
+        share = CUTOUT_SHARE if footage.videos else CUTOUT_SHARE_WITHOUT_VIDEOS
+        if footage.cutouts and rng.random() < share:
             kin = footage.cutouts[rng.integers(len(footage.cutouts))]
         angle = rng.uniform(0, math.tau) * (rng.random() < 0.3)
         flip = rng.choice([-1, 1])

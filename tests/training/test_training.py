@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 import keepsight
 from keepsight.boxes import network
 from keepsight.boxes.crops import crop_at
+from keepsight.boxes.design import LAYERS
 from keepsight.boxes.weights import SHIPPED
 from keepsight.evaluation.synthetic import SyntheticClip
 from keepsight.pose import Pose
@@ -53,6 +54,16 @@ def test_weights_follow_from_the_seed_and_not_from_the_kept_out_third(tmp_path):
         for weights in ({}, {"KEEPSIGHT_WEIGHTS": str(tmp_path / "one.npz")})
     ]
     assert boxes[0] != boxes[1]
+
+
+def test_a_generated_network_owes_nothing_to_the_videos(tmp_path):
+    for seed, run in enumerate(("one", "two")):
+        write_video(tmp_path / run / "a", seed)
+        result = train(tmp_path / run, tmp_path / f"{run}.npz", "--generated")
+        assert result.returncode == 0, result.stderr
+    one, two = np.load(tmp_path / "one.npz"), np.load(tmp_path / "two.npz")
+    assert all(np.array_equal(one[name], two[name]) for name in LAYERS)
+    assert not np.array_equal(one["confidence"], two["confidence"])
 
 
 def test_a_folder_without_enough_video_is_named(tmp_path):
