@@ -222,3 +222,19 @@ def test_an_inherited_target_ends_by_itself():
         tracker.update(frame, detections=Detections())
         removed += tracker.removed
     assert removed == ["7"]
+
+
+@pytest.mark.parametrize("going", [CAR, Walker(0, Box(30, 60, 30, 60), (0, 0))])
+@pytest.mark.parametrize("is_set", [False, True])
+@pytest.mark.parametrize("lateness", [1, 4])
+def test_a_late_detection_of_an_object_that_has_vanished_tracks_nothing(going, is_set, lateness):
+    def present(number):
+        return [going, VAN] if number < 8 else [VAN]
+
+    tracker, own = MultiTracker(), {"mine": going.box} if is_set else {}
+    first = Detections(boxes_at(0, present(0)))
+    tracker.update(CROWD.draw(present(0), 0)[0], set=own, detections=first)
+    for number in range(1, 20):
+        then = max(number - lateness, 0)
+        targets = step(tracker, number, present(number), boxes_at(then, present(then)), seq=then)
+        assert sum(each.status == "tracking" for each in targets) == len(present(number)), number

@@ -10,6 +10,7 @@ from keepsight.association.matching import match
 from keepsight.association.runs import Detection, brought_forward
 from keepsight.association.scene import UNUSED_KEPT, Scene
 from keepsight.association.track import DENSE_FRAMES, Track
+from keepsight.pose import Pose
 from keepsight.windows.part import Part
 
 SURE = 0.52  # the belief from which a detection needs no confirmation
@@ -25,9 +26,7 @@ def associate(
 ) -> None:
     """Correct the tracks that a run on frame `seq` saw, and start tracks on what else it saw."""
     if len(history := scene.history.since(seq)) > 1:
-        states = {name: track.tracker.state for name, track in scene.tracks.items()}
-        in_sight = {name: state.pose for name, state in states.items() if not state.misses}
-        detections = brought_forward(detections, history, in_sight)
+        detections = brought_forward(detections, history, _places_since(scene, seq))
     _describe(scene, frame, detections, dense=seq - scene.newest_run <= DENSE_FRAMES)
 
     matched, known = _match_objects(scene, detections)
@@ -41,6 +40,18 @@ def associate(
     scene.newest_run = max(scene.newest_run, seq)
     tracks = scene.tracks.values()
     scene.scores.note_true(t.info.score for t in tracks if t in matched or t.info.newcomer)
+
+
+def _places_since(scene: Scene, seq: int) -> dict[str, Pose | None]:
+    """Each followed target's pose, or None for one that has gone out of sight since frame `seq`."""
+    places: dict[str, Pose | None] = {}
+    for name, track in scene.tracks.items():
+        state = track.tracker.state
+        if not state.tracking and track.info.absent < scene.seq - seq:
+            places[name] = None
+        elif not state.misses:
+            places[name] = state.pose
+    return places
 
 
 def _describe(scene: Scene, frame: Part, detections: list[Detection], *, dense: bool) -> None:

@@ -62,24 +62,29 @@ def detections_in_frame(
 
 
 def brought_forward(
-    detections: list[Detection], history: Sequence[PastFrame], now: Mapping[str, Pose]
+    detections: list[Detection], history: Sequence[PastFrame], now: Mapping[str, Pose | None]
 ) -> list[Detection]:
     """Move detections from the first frame of `history` to its last, and drop those that have left.
 
-    One that was on a track moves as that track has, to its pose `now`. Optical flow moves the rest.
+    One that was on a track moves as that track has, to its pose `now`. If that is None, the track
+    has gone out of sight since, which the detector cannot know. Optical flow moves the rest.
     """
     then = history[0].poses
-    names, rest = [name for name in now if name in then], list(detections)
+    names, rest, outdated = [name for name in now if name in then], list(detections), []
     ious = overlaps([then[name] for name in names], [each.pose for each in detections])
     for row, column in assign(ious - FOLLOWED):
         detection, old, new = detections[column], then[names[row]], now[names[row]]
+        rest.remove(detection)
+        if new is None:
+            outdated.append(detection)
+            continue
         moved = detection.pose.shifted(new.x - old.x, new.y - old.y)
         moved = moved.enlarged(new.width / old.width, new.height / old.height)
         detection.pose = moved._replace(width=max(moved.width, 1.0), height=max(moved.height, 1.0))
-        rest.remove(detection)
     for detection, pose in zip(rest, carry([each.pose for each in rest], history), strict=True):
         detection.pose = pose
-    return [each for each in detections if each.pose.share_inside(history[-1].size) > 0.5]
+    inside = (each for each in detections if each.pose.share_inside(history[-1].size) > 0.5)
+    return [each for each in inside if each not in outdated]
 
 
 def _without_repeats(detections: list[Detection]) -> list[Detection]:
