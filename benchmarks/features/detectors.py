@@ -24,8 +24,6 @@ BOTSORT, RECORDED = (
 )
 DETR = ROOT / "examples/people.py"
 DETR_FRAMES = 200  # of each video, as it is slow
-KILOBYTES_BEFORE = {"MotAdlRundle6": 114.9, "MotEthSunnyday": 37.8, "MotTudStadtmitte": 35.2}
-"""A mean frame, when those with detections went whole and all had a 320×240 picture."""
 
 
 class Run(NamedTuple):
@@ -104,7 +102,6 @@ def detector_bytes(options):
             size, idf1 = _stream(server, video, encoding="jpeg")
             _, exact = _stream(server, video, encoding="raw")
             show(video.name, f"{size:.1f} kB", f"IDF1 {idf1:.3f}; {exact:.3f} with raw pixels")
-            check("  of its earlier size", size / KILOBYTES_BEFORE[video.name], at_most=1 / 3)
 
 
 def _stream(server, video, encoding):

@@ -76,15 +76,16 @@ def change_default(monkeypatch, **params):
     monkeypatch.setitem(presets, "robust", presets["robust"].model_copy(update=params))
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_snapshot_of_each_version_still_restores(clip, version):
     stored = FIXTURE.with_name(f"session-v{version}.snapshot").read_bytes()
     assert_follows_the_clip(restore_session(stored), clip)
 
 
-def test_a_version_2_snapshot_with_detections_goes_on():
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_snapshot_with_detections_goes_on(version):
     """The fixture has had frames 0 to 6 and their detections. Never remake it."""
-    session = restore_session(FIXTURE.with_name("detections-v2.snapshot").read_bytes())
+    session = restore_session(FIXTURE.with_name(f"detections-v{version}.snapshot").read_bytes())
     for number in range(7, 30):
         result = session.step(crowds.FRAMES[number], Header(detections=crowds.detected(number)))
     assert [(each.id, each.label) for each in result.targets] == [("0", "<b>"), ("1", "=1+1")]

@@ -11,7 +11,7 @@ from keepsight.geometry import Size, Window
 from keepsight.longterm.distractors import Distractors
 from keepsight.longterm.localiser import Localiser
 from keepsight.longterm.prediction import MotionModel, Prediction
-from keepsight.longterm.redetection import CLOSE_LOOK, GLANCE, Redetector
+from keepsight.longterm.redetection import CLOSE_LOOK, Redetector
 from keepsight.longterm.stillness import Stillness
 from keepsight.longterm.templates import Similarity, Templates
 from keepsight.longterm.verification import Match, Verifier
@@ -167,12 +167,6 @@ class LongTermTracker(Struct, Model):
         if proposal is None:
             return target
         return target.rated(self.verifier.held_confidence(proposal.value.both[0], target), True)
-
-    @entry
-    def resemblance(self, frame: Part, pose: Pose) -> float:
-        """How like the target a box looks, up to 1."""
-        feature_map = self._look(_all_of(frame), pose, GLANCE)
-        return _resemblance(self.templates.compare(feature_map, pose)[1])
 
     @entry
     def correct(self, frame: Part, pose: Pose) -> None:
