@@ -157,7 +157,7 @@ with VideoWriter(pathlib.Path("out.mp4"), 25, sound=open_source("a.mkv")) as vid
         assert settings() == before
 for location in ("a.tif", "97"):
     with contextlib.suppress(KeepsightError):
-        list(open_source(location))
+        list(open_source(location, reconnect_seconds=0))
 assert settings() == before
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
