@@ -64,14 +64,18 @@ def test_the_manuals_example_runs_to_its_end(browser, serve, website, tmp_path):
     page.close()
 
 
-def test_image_files_give_the_boxes_of_the_library(run, clip):
+def boxes_of_jpegs(run, clip):
     script = """
         const [first, ...rest] = data.jpegs.map((bytes) => new Blob([Uint8Array.from(bytes)]));
         const session = await Session.open(first, [data.box]);
         return Promise.all(rest.map((jpeg) => session.update(jpeg)));
     """
     results = run(script, data={"box": list(clip.box), "jpegs": list(map(list, clip.jpegs[:5]))})
-    assert [box_of(result["targets"][0]["box"]) for result in results] == clip.jpeg_boxes[:4]
+    return [box_of(result["targets"][0]["box"]) for result in results]
+
+
+def test_image_files_give_the_boxes_of_the_library(run, clip):
+    assert boxes_of_jpegs(run, clip) == clip.jpeg_boxes[:4]
 
 
 def test_sends_only_the_window_of_a_picture(run, page):
@@ -157,13 +161,7 @@ def test_a_refusal_to_open_has_its_code(browser, serve, options, code):
 
 def test_a_frame_that_gets_a_503_is_sent_again_in_its_turn(run, clip, monkeypatch):
     refuse_frames(monkeypatch, itertools.cycle([True, True, False, False]))
-    script = """
-        const [first, ...rest] = data.jpegs.map((bytes) => new Blob([Uint8Array.from(bytes)]));
-        const session = await Session.open(first, [data.box]);
-        return Promise.all(rest.map((jpeg) => session.update(jpeg)));
-    """
-    results = run(script, data={"box": list(clip.box), "jpegs": list(map(list, clip.jpegs[:5]))})
-    assert [box_of(result["targets"][0]["box"]) for result in results] == clip.jpeg_boxes[:4]
+    assert boxes_of_jpegs(run, clip) == clip.jpeg_boxes[:4]
 
 
 def test_a_lasting_503_is_thrown_by_its_own_code(run, monkeypatch):
